@@ -1,0 +1,249 @@
+"""The price book as values, and the look-up of the rule for a call."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from meter.pricing.money import ZERO
+from meter.pricing.patterns import WILDCARD, matches, precedence
+from meter.pricing.quoting import dotted
+from meter.pricing.rates import Rate
+
+# The table of a book that prices each metered method.
+TABLE_OF_METHOD = {"tools/call": "tools", "resources/read": "resources", "prompts/get": "prompts"}
+SWITCHES = ("interactive", "bill_tool_errors", "bill_parked")
+CALL = "call"
+ARGUMENT_PREFIX = "arguments."
+
+# The argument that picks a variant is stored with each call, so it must be short.
+MAX_WHEN_LENGTH = 256
+# Clients choose the names that are looked up, so what is remembered of them is bounded.
+MAX_REMEMBERED = 20_000
+MAX_REMEMBERED_LENGTH = 512
+
+# Variant names are stored, so this must not follow Python's changing Unicode tables.
+_NEEDS_QUOTES = re.compile(r'^$|^ | $|[,="\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]')
+
+# Where a table of prices sits, such as ("tools",) or ("plans", "pro", "prompts").
+Section = tuple[str, ...]
+
+_Question = TypeVar("_Question")
+_Answer = TypeVar("_Answer")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The price of a call whose arguments, in header form, have all the values in `when`."""
+
+    name: str
+    when: Mapping[str, str] = field(hash=False)
+    price: Rate
+
+
+def variant_name(when: Mapping[str, str]) -> str:
+    """Such as `quality=hd,size=2`. It depends on the conditions alone, not on their order."""
+
+    def word(text: str) -> str:
+        return json.dumps(text) if _NEEDS_QUOTES.search(text) else text
+
+    return ",".join(f"{word(key)}={word(value)}" for key, value in sorted(when.items()))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a book says under one name or pattern. A switch that it does not set is None."""
+
+    price: Rate
+    variants: tuple[Variant, ...] = ()
+    per: Mapping[str, Rate] = field(default_factory=dict, hash=False)
+    interactive: bool | None = None
+    bill_tool_errors: bool | None = None
+    bill_parked: bool | None = None
+
+    @property
+    def arguments(self) -> frozenset[str]:
+        """The arguments that its price depends on."""
+        counted = (unit for unit in self.per if unit.startswith(ARGUMENT_PREFIX))
+        tested = (name for variant in self.variants for name in variant.when)
+        return frozenset((*(unit.removeprefix(ARGUMENT_PREFIX) for unit in counted), *tested))
+
+    @property
+    def rates(self) -> tuple[Rate, ...]:
+        return (self.price, *(variant.price for variant in self.variants), *self.per.values())
+
+    def describe(self) -> str:
+        parts = [self.price.describe()]
+        parts += [f"when {variant.name}: {variant.price.describe()}" for variant in self.variants]
+        parts += [f"per {unit}: {rate.describe()}" for unit, rate in self.per.items()]
+        for switch in SWITCHES:
+            if (value := getattr(self, switch)) is not None:
+                parts.append(f"{switch} = {str(value).lower()}")
+        return "; ".join(parts)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The terms for one call: the winning entry, at `key`, with every switch resolved."""
+
+    key: str
+    price: Rate
+    variants: tuple[Variant, ...] = ()
+    per: Mapping[str, Rate] = field(default_factory=dict, hash=False)
+    interactive: bool = False
+    bill_tool_errors: bool = False
+    bill_parked: bool = True
+
+    def rate_for(self, variant: str, unit: str) -> Rate:
+        """A variant changes only the price per call. KeyError for what the rule lacks."""
+        if unit != CALL:
+            return self.per[unit]
+        if not variant:
+            return self.price
+        for candidate in self.variants:
+            if candidate.name == variant:
+                return candidate.price
+        raise KeyError(variant)
+
+
+@dataclass(frozen=True)
+class PriceList:
+    """The entries of one section, by name or pattern."""
+
+    entries: Mapping[str, Entry] = field(hash=False)
+
+    @cached_property
+    def patterns(self) -> tuple[str, ...]:
+        """The strongest first."""
+        return tuple(sorted((name for name in self.entries if WILDCARD in name), key=precedence))
+
+    def matching(self, name: str) -> Iterator[tuple[str, Entry]]:
+        """Every entry that fits the name, the strongest first."""
+        if WILDCARD not in name and name in self.entries:
+            yield name, self.entries[name]
+        for pattern in self.patterns:
+            if matches(pattern, name):
+                yield pattern, self.entries[pattern]
+
+
+@dataclass(frozen=True)
+class Seller:
+    name: str = ""
+    address: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A month's terms. `discount` is a fraction. The plan's prices are in `Book.sections`."""
+
+    name: str
+    fee: Decimal = ZERO
+    discount: Decimal = ZERO
+    credit: Decimal = ZERO
+    cap: Decimal | None = None
+    minimum: Decimal = ZERO
+
+
+@dataclass(frozen=True)
+class Book:
+    """One version's terms. Layout, order and the spelling of numbers do not affect equality."""
+
+    currency: str
+    timezone: str = "UTC"
+    bill_on: Literal["request", "delivery"] = "request"
+    trust_headers: bool = False
+    bill_tool_errors: bool = False
+    bill_parked: bool = True
+    seller: Seller = Seller()
+    plans: Mapping[str, Plan] = field(default_factory=dict, hash=False)
+    default: Rate | None = None
+    sections: Mapping[Section, PriceList] = field(default_factory=dict, hash=False)
+
+    def rule_for(self, method: str, name: str, server: str, plan: str | None) -> Rule | None:
+        """Look through the plan, the server, the book's own table, then `default`."""
+        question = (method, name, server, plan)
+        try:
+            return self._rules[question]
+        except KeyError:
+            rule = self._look_up(*question)
+        _remember(self._rules, question, rule, len(method) + len(name) + len(server))
+        return rule
+
+    def arguments_for(self, method: str, name: str) -> frozenset[str]:
+        """The arguments that this name's price could depend on, under any server or plan."""
+        try:
+            return self._arguments[method, name]
+        except KeyError:
+            arguments = frozenset(
+                argument
+                for section, prices in self.sections.items()
+                if section[-1] == TABLE_OF_METHOD.get(method)
+                for _, entry in prices.matching(name)
+                for argument in entry.arguments
+            )
+        _remember(self._arguments, (method, name), arguments, len(method) + len(name))
+        return arguments
+
+    @cached_property
+    def linear(self) -> bool:
+        """Whether no price depends on the month's count."""
+        rates = (rate for _, _, entry in self.entries() for rate in entry.rates)
+        return all(rate.linear for rate in rates) and (self.default is None or self.default.linear)
+
+    def entries(self) -> Iterator[tuple[Section, str, Entry]]:
+        for section, prices in self.sections.items():
+            for name, entry in prices.entries.items():
+                yield section, name, entry
+
+    @cached_property
+    def _rules(self) -> dict[tuple[str, str, str, str | None], Rule | None]:
+        return {}
+
+    @cached_property
+    def _arguments(self) -> dict[tuple[str, str], frozenset[str]]:
+        return {}
+
+    def _look_up(self, method: str, name: str, server: str, plan: str | None) -> Rule | None:
+        table = TABLE_OF_METHOD.get(method)
+        if table is None:
+            return None
+        route: list[Section] = [("servers", server, table), (table,)]
+        if plan is not None:
+            route.insert(0, ("plans", plan, table))
+        found = [
+            ((*section, listed), entry)
+            for section in route
+            if section in self.sections
+            for listed, entry in self.sections[section].matching(name)
+        ]
+        if table == "tools" and self.default is not None:
+            found.append((("default",), Entry(self.default)))
+        if not found:
+            return None
+
+        def switch(which: str, otherwise: bool) -> bool:
+            settings = (getattr(entry, which) for _, entry in found)
+            return next((value for value in settings if value is not None), otherwise)
+
+        place, winner = found[0]
+        return Rule(
+            dotted(place),
+            winner.price,
+            winner.variants,
+            winner.per,
+            interactive=switch("interactive", False),
+            bill_tool_errors=switch("bill_tool_errors", self.bill_tool_errors),
+            bill_parked=switch("bill_parked", self.bill_parked),
+        )
+
+
+def _remember(
+    memory: dict[_Question, _Answer], question: _Question, answer: _Answer, length: int
+) -> None:
+    if length <= MAX_REMEMBERED_LENGTH:
+        if len(memory) >= MAX_REMEMBERED:
+            memory.clear()
+        memory[question] = answer

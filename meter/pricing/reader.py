@@ -1,0 +1,196 @@
+"""From a file's bytes to a Book, or to every reason why it is not one."""
+
+import codecs
+import re
+from decimal import Decimal
+from zoneinfo import ZoneInfo, available_timezones
+
+from meter.pricing.book import TABLE_OF_METHOD, Book, Plan, PriceList, Section, Seller
+from meter.pricing.checker import Checker, Table, kind_of, likely
+from meter.pricing.currencies import MINOR_DIGITS
+from meter.pricing.entry_reader import read_entry, read_rate
+from meter.pricing.layout import Layout
+from meter.pricing.money import EXACT, ZERO
+from meter.pricing.problems import BookError, Problem
+from meter.pricing.quoting import Place, dotted, shown
+from meter.pricing.syntax import BareNumber, load_toml
+
+__all__ = ["MAX_BOOK_BYTES", "BookError", "Problem", "decode_book", "parse_book"]
+
+# Room for tens of thousands of tools. Every process parses every stored version when it starts.
+MAX_BOOK_BYTES = 4 * 1024 * 1024
+
+PRICE_TABLES = tuple(TABLE_OF_METHOD.values())
+BOOK_SWITCHES = ("trust_headers", "bill_tool_errors", "bill_parked")
+SETTINGS = ("currency", "timezone", "default", "bill_on", *BOOK_SWITCHES)
+BOOK_KEYS = (*SETTINGS, "seller", *PRICE_TABLES, "servers", "plans")
+SELLER_KEYS = ("name", "address")
+PLAN_AMOUNTS = ("fee", "credit", "cap", "minimum")
+PLAN_KEYS = (*PLAN_AMOUNTS, "discount", *PRICE_TABLES)
+
+_TOO_LARGE = f"a price book may be at most {MAX_BOOK_BYTES // 1024 // 1024} MiB"
+# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+# Files that some systems keep among the zones, whose meaning differs from machine to machine.
+_NOT_ZONES = ("localtime", "posixrules", "posix/", "right/")
+
+
+def decode_book(data: bytes, source: str) -> str:
+    """The text of a book as an editor saved it, with no byte order mark and with LF line ends."""
+    if len(data) > MAX_BOOK_BYTES:
+        raise BookError([Problem(source, 1, "", _TOO_LARGE)])
+    encoding = _encoding_of(data)
+    try:
+        return _clean(data.decode(encoding))
+    except UnicodeDecodeError as error:
+        line = _clean(data[: error.start].decode(encoding)).count("\n") + 1
+        cause = f"byte 0x{data[error.start]:02X} is not {encoding.upper()}. Save the file as UTF-8"
+        raise BookError([Problem(source, line, "", cause)]) from None
+
+
+def parse_book(text: str, source: str) -> Book:
+    """The book in that text. `source` names it in the problems of a BookError."""
+    if len(text) > MAX_BOOK_BYTES:
+        raise BookError([Problem(source, 1, "", _TOO_LARGE)])
+    text = _clean(text)
+    if unstorable := re.search(r"[\x00\ud800-\udfff]", text):
+        line = text.count("\n", 0, unstorable.start()) + 1
+        cause = f"U+{ord(unstorable[0]):04X} is not text. Save the file as UTF-8"
+        raise BookError([Problem(source, line, "", cause)])
+    data, parsed_text, problems = load_toml(text, source)
+    check = Checker()
+    book = _read_book(check, data)
+    faults = [fault for fault in check.faults if not (problems and fault.absence)]
+    if faults:
+        layout = Layout(parsed_text)
+        problems += [
+            Problem(source, layout.line(f.place), dotted(f.place), f.cause) for f in faults
+        ]
+    if problems:
+        raise BookError(problems)
+    return book
+
+
+def _encoding_of(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # A book begins with an ASCII character, which in UTF-16 is half zero.
+    if len(data) >= 2 and data[:2].count(0) == 1:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+def _clean(text: str) -> str:
+    """Drops byte order marks, and the Ctrl-Z with which DOS tools end a file."""
+    return re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
+
+
+def _read_book(check: Checker, data: Table) -> Book:
+    check.table(data, (), BOOK_KEYS)
+    sections = _read_sections(check, data, ())
+    for name, value in check.table(data.get("servers", {}), ("servers",)).items():
+        server = check.table(value, ("servers", name), PRICE_TABLES)
+        sections |= _read_sections(check, server, ("servers", name))
+    plans = {}
+    for name, value in check.table(data.get("plans", {}), ("plans",)).items():
+        plan = check.table(value, ("plans", name), PLAN_KEYS)
+        plans[name] = _read_plan(check, name, plan)
+        sections |= _read_sections(check, plan, ("plans", name))
+    bill_on = data.get("bill_on", "request")
+    if bill_on not in ("request", "delivery"):
+        check.refuse(("bill_on",), f'expected "request" or "delivery", found {kind_of(bill_on)}')
+    seller = check.table(data.get("seller", {}), ("seller",), SELLER_KEYS)
+    return Book(
+        currency=_read_currency(check, data),
+        timezone=_read_timezone(check, data.get("timezone", "UTC")),
+        bill_on=bill_on,
+        seller=Seller(*(check.text(seller.get(k, ""), ("seller", k)) or "" for k in SELLER_KEYS)),
+        plans=plans,
+        default=read_rate(check, data["default"], ("default",)) if "default" in data else None,
+        sections=sections,
+        **{key: check.switch(data[key], (key,)) for key in BOOK_SWITCHES if key in data},
+    )
+
+
+def _read_sections(check: Checker, owner: Table, prefix: Section) -> dict[Section, PriceList]:
+    sections = {}
+    for table in PRICE_TABLES:
+        section = (*prefix, table)
+        entries = {}
+        for name, value in check.table(owner.get(table, {}), section).items():
+            if name in SETTINGS and _is_setting_value(value):
+                cause = "this is a setting of the whole book. Move it above the first [header]"
+                check.refuse((*section, name), cause)
+            else:
+                entries[name] = read_entry(check, value, (*section, name))
+        if entries:
+            sections[section] = PriceList(entries)
+    return sections
+
+
+def _is_setting_value(value: object) -> bool:
+    """A tool may be called `currency`, but its price would not be a word or a switch."""
+    return isinstance(value, bool) or (isinstance(value, str) and value[:1].isalpha())
+
+
+def _read_currency(check: Checker, data: Table) -> str:
+    if not check.has(data, "currency", (), '"USD", above the first [header]'):
+        return ""
+    typed = check.text(data["currency"], ("currency",))
+    if typed is None:
+        return ""
+    code = typed.strip().upper()
+    if code not in MINOR_DIGITS:
+        check.refuse(("currency",), f'{shown(typed)} is not an ISO 4217 code, such as "USD"')
+    return code
+
+
+def _read_timezone(check: Checker, value: object) -> str:
+    name = check.text(value, ("timezone",))
+    if name is None or _is_zone(name):
+        return name or ""
+    zones = sorted(zone for zone in available_timezones() if not zone.startswith(_NOT_ZONES))
+    city = "/" + name.strip().replace(" ", "_").lower()
+    meant = next((zone for zone in zones if zone.lower().endswith(city)), None)
+    meant = meant or likely(name, zones)
+    advice = f'Did you mean "{meant}"?' if meant else 'Use an IANA name, such as "Europe/Berlin"'
+    check.refuse(("timezone",), f"{shown(name)} is not a time zone. {advice}")
+    return name
+
+
+def _is_zone(name: str) -> bool:
+    if name == "UTC":
+        return True
+    if name.startswith(_NOT_ZONES) or not re.fullmatch(r"[\w+-]+(?:/[\w+-]+){0,2}", name):
+        return False
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return True
+
+
+def _read_plan(check: Checker, name: str, table: Table) -> Plan:
+    place = ("plans", name)
+    check.name(name, place)
+    amounts = {key: check.amount(table[key], (*place, key)) for key in PLAN_AMOUNTS if key in table}
+    discount = _read_discount(check, table.get("discount", 0), (*place, "discount"))
+    return Plan(name, discount=discount, **amounts)
+
+
+def _read_discount(check: Checker, value: object, place: Place) -> Decimal:
+    if isinstance(value, str) and value.rstrip().endswith("%"):
+        percent = check.amount(value.rstrip().removesuffix("%"), place)
+        if percent > 100:
+            check.refuse(place, f"{shown(value)} is more than 100%")
+        return EXACT.divide(percent, 100)
+    # A bare 0.5 could mean half or half a percent. Only zero is beyond doubt.
+    if not isinstance(value, str | int | BareNumber) or Checker().number(value, place) != 0:
+        check.refuse(place, 'write a discount with its percent sign, such as "10%"')
+    return ZERO
