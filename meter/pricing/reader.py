@@ -15,7 +15,7 @@ from meter.pricing.problems import BookError, Problem
 from meter.pricing.quoting import Place, dotted, shown
 from meter.pricing.syntax import BareNumber, load_toml
 
-__all__ = ["MAX_BOOK_BYTES", "BookError", "Problem", "decode_book", "parse_book"]
+__all__ = ["MAX_BOOK_BYTES", "BookError", "Problem", "clean_text", "decode_book", "parse_book"]
 
 # Room for tens of thousands of tools. Every process parses every stored version when it starts.
 MAX_BOOK_BYTES = 4 * 1024 * 1024
@@ -46,9 +46,9 @@ def decode_book(data: bytes, source: str) -> str:
         raise BookError([Problem(source, 1, "", _TOO_LARGE)])
     encoding = _encoding_of(data)
     try:
-        return _clean(data.decode(encoding))
+        return clean_text(data.decode(encoding))
     except UnicodeDecodeError as error:
-        line = _clean(data[: error.start].decode(encoding)).count("\n") + 1
+        line = clean_text(data[: error.start].decode(encoding)).count("\n") + 1
         cause = f"byte 0x{data[error.start]:02X} is not {encoding.upper()}. Save the file as UTF-8"
         raise BookError([Problem(source, line, "", cause)]) from None
 
@@ -57,7 +57,7 @@ def parse_book(text: str, source: str) -> Book:
     """The book in that text. `source` names it in the problems of a BookError."""
     if len(text) > MAX_BOOK_BYTES:
         raise BookError([Problem(source, 1, "", _TOO_LARGE)])
-    text = _clean(text)
+    text = clean_text(text)
     if unstorable := re.search(r"[\x00\ud800-\udfff]", text):
         line = text.count("\n", 0, unstorable.start()) + 1
         cause = f"U+{ord(unstorable[0]):04X} is not text. Save the file as UTF-8"
@@ -86,7 +86,7 @@ def _encoding_of(data: bytes) -> str:
     return "utf-8"
 
 
-def _clean(text: str) -> str:
+def clean_text(text: str) -> str:
     """Drops byte order marks, and the Ctrl-Z with which DOS tools end a file."""
     return re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
 

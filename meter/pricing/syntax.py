@@ -20,6 +20,7 @@ MAX_KEY_PARTS = 64
 _ENDLESS_KEY = re.compile(
     rf"(?:^[ \t]*+\[{{0,2}}|[{{,])[ \t]*+(?:{KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_KEY_PARTS}}}", re.M
 )
+_STRING_OR_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#.*""")
 _POSITION = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", re.S)
 _PAIR = re.compile(rf"[ \t]*({KEY})[ \t]*=[ \t]*(.*)")
 _UNQUOTED_NAME = re.compile(r"""\s*+([^\s=#"'\[{][^=#"']*+)=""")
@@ -37,9 +38,7 @@ def load_toml(text: str, source: str) -> tuple[dict[str, Any], str, list[Problem
 
     Raises BookError where leaving out a line would not help.
     """
-    if endless := _ENDLESS_KEY.search(text):
-        line = text.count("\n", 0, endless.start()) + 1
-        raise BookError([Problem(source, line, "", f"a key has over {MAX_KEY_PARTS} parts")])
+    _refuse_endless_keys(text, source)
     problems: list[Problem] = []
     while True:
         try:
@@ -59,6 +58,16 @@ def load_toml(text: str, source: str) -> tuple[dict[str, Any], str, list[Problem
             raise BookError(problems)
         lines[problem.line - 1] = ""
         text = "\n".join(lines)
+
+
+def _refuse_endless_keys(text: str, source: str) -> None:
+    if not _ENDLESS_KEY.search(text):
+        return
+    # The dots may be inside a name or a comment, where they cost nothing.
+    skeleton = _STRING_OR_COMMENT.sub("x", text)
+    if endless := _ENDLESS_KEY.search(skeleton):
+        line = skeleton.count("\n", 0, endless.start()) + 1
+        raise BookError([Problem(source, line, "", f"a key has over {MAX_KEY_PARTS} parts")])
 
 
 def _first_line(pattern: str, text: str) -> int:

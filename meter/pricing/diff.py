@@ -1,0 +1,74 @@
+"""What differs in meaning between two books."""
+
+from dataclasses import dataclass
+
+from meter.pricing.book import Book, Plan
+from meter.pricing.money import EXACT, plain
+from meter.pricing.quoting import dotted, quoted
+
+
+@dataclass(frozen=True)
+class Change:
+    """`before` is None for what was added, and `after` for what was removed."""
+
+    key: str
+    before: str | None
+    after: str | None
+
+
+def diff_books(old: Book, new: Book) -> list[Change]:
+    """Settings first, then plans, then prices. Empty exactly when the books are equal."""
+    changes = _compare(_settings(old), _settings(new))
+    for name in sorted(old.plans.keys() | new.plans.keys()):
+        key, before, after = dotted(("plans", name)), old.plans.get(name), new.plans.get(name)
+        if before and after:
+            changes += _compare(_terms(before), _terms(after), prefix=f"{key}.")
+        else:
+            changes.append(Change(key, _summary(before), _summary(after)))
+    return changes + sorted(_compare(_prices(old), _prices(new)), key=lambda change: change.key)
+
+
+def _compare(
+    old: dict[str, str | None], new: dict[str, str | None], prefix: str = ""
+) -> list[Change]:
+    return [
+        Change(prefix + key, old.get(key), new.get(key))
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _settings(book: Book) -> dict[str, str | None]:
+    return {
+        "currency": book.currency,
+        "timezone": book.timezone,
+        "default": book.default.describe() if book.default else None,
+        "bill_on": book.bill_on,
+        "trust_headers": str(book.trust_headers).lower(),
+        "bill_tool_errors": str(book.bill_tool_errors).lower(),
+        "bill_parked": str(book.bill_parked).lower(),
+        "seller.name": quoted(book.seller.name) if book.seller.name else None,
+        "seller.address": quoted(book.seller.address) if book.seller.address else None,
+    }
+
+
+def _terms(plan: Plan) -> dict[str, str | None]:
+    return {
+        "fee": plain(plan.fee),
+        "discount": plain(EXACT.multiply(plan.discount, 100)) + "%",
+        "credit": plain(plan.credit),
+        "cap": None if plan.cap is None else plain(plan.cap),
+        "minimum": plain(plan.minimum),
+    }
+
+
+def _summary(plan: Plan | None) -> str | None:
+    if plan is None:
+        return None
+    unset = _terms(Plan(plan.name))
+    terms = [f"{term} {value}" for term, value in _terms(plan).items() if value != unset[term]]
+    return ", ".join(terms) or "no monthly terms"
+
+
+def _prices(book: Book) -> dict[str, str | None]:
+    return {dotted((*section, name)): entry.describe() for section, name, entry in book.entries()}
