@@ -76,7 +76,8 @@ def check_headers(headers: Mapping[str, str], message: dict[str, Any]) -> Header
         # Only headers named after an argument can be checked, so the rest need no scan.
         for name in arguments:
             if f"mcp-param-{name.lower()}" in headers:
-                return check if _params_agree(values, arguments) else _flagged(check)
+                agree = _params_agree(values, arguments)
+                return check if agree else replace(check, param_mismatch=True)
     return check
 
 
@@ -129,10 +130,6 @@ def _mismatch(header: str, sent: Sequence[str]) -> HeaderCheck:
     return HeaderCheck("header_mismatch", f"{header} {cause}")
 
 
-def _flagged(check: HeaderCheck) -> HeaderCheck:
-    return replace(check, param_mismatch=True)
-
-
 def _params_agree(values: _Values, arguments: dict[str, Any]) -> bool:
     # Arguments whose names differ only in case share a header, which may copy any of them.
     by_header: dict[str, list[object]] = {}
@@ -143,19 +140,22 @@ def _params_agree(values: _Values, arguments: dict[str, Any]) -> bool:
             texts = {decode_sentinel(value) for value in values(header, ())}
         except BadSentinel:
             return False
-        if texts and not any(all(_copies(text, each) for text in texts) for each in candidates):
+        if len(texts) > 1 or (texts and not _copies_any(texts.pop(), candidates)):
             return False
     return True
 
 
-def _copies(text: str, argument: object) -> bool:
-    if isinstance(argument, bool) or not isinstance(argument, int | float | Decimal):
-        return text == header_form(argument)
+def _copies_any(text: str, arguments: list[object]) -> bool:
+    if any(isinstance(each, str | bool) and header_form(each) == text for each in arguments):
+        return True
     if not _NUMBER.fullmatch(text):
         return False
-    if isinstance(argument, float):
-        return float(text) == argument
     try:
-        return Decimal(text) == argument
+        exact, rounded = Decimal(text), float(text)
     except InvalidOperation:
         return False
+    return any(
+        each == (rounded if isinstance(each, float) else exact)
+        for each in arguments
+        if type(each) in (int, float, Decimal)
+    )
