@@ -7,13 +7,14 @@ from decimal import Decimal
 
 from meter.errors import MeterError, NotFound
 from meter.pricing.book import Book, Section
+from meter.pricing.decoding import clean_text
 from meter.pricing.entry_reader import RATE_KEYS
 from meter.pricing.layout import Layout, Span
 from meter.pricing.money import minor_digits, parse_amount
 from meter.pricing.patterns import WILDCARD
 from meter.pricing.quoting import Place, dotted, quoted, shown, toml_key
 from meter.pricing.rates import Flat
-from meter.pricing.reader import PRICE_TABLES, clean_text, parse_book
+from meter.pricing.reader import PRICE_TABLES, parse_book
 from meter.pricing.splicing import add, cut, outermost, within
 from meter.pricing.syntax import load_toml
 
@@ -103,7 +104,7 @@ def _place_of(section: Section, tool: str) -> Place:
 
 def _open(text: str, source: str) -> tuple[str, Layout]:
     """Only the syntax must be right, so that an edit can mend a wrong price."""
-    clean = clean_text(text)
+    clean = clean_text(text, source)
     _, _, problems = load_toml(clean, source)
     if problems:
         parse_book(clean, source)  # raises, with the book's other problems too

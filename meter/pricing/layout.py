@@ -9,17 +9,20 @@ from meter.pricing.quoting import Place
 
 KEY_PART = r"""(?:[A-Za-z0-9_-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 KEY = rf"{KEY_PART}(?:[ \t]*+\.[ \t]*+{KEY_PART})*+"
+# Closing quotes are optional, so that a scan of broken text still passes over it only once.
+STRING_OR_COMMENT = (
+    r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}'
+    r"|'''(?:[^']|'(?!''))*+'{0,5}"
+    r'|"(?:[^"\\\n]|\\.)*+"?'
+    r"|'[^'\n]*+'?"
+    r"|#.*"
+)
 
 _KEY = re.compile(KEY)
 _KEY_PART = re.compile(KEY_PART)
 _GAP = re.compile(r"(?:[ \t\r\n]++|#[^\n]*+)*+")
-_SCALAR = re.compile(
-    r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{3,5}'
-    r"|'''(?:[^']|'(?!''))*+'{3,5}"
-    r'|"(?:[^"\\]|\\.)*+"'
-    r"|'[^']*+'"
-    r"|[^\s,\]}#]++(?: [0-9][^\s,\]}#]*+)?"  # a date may have a space before its time
-)
+# A date may have a space before its time.
+_SCALAR = re.compile(rf"{STRING_OR_COMMENT}|[^\s,\]}}#]++(?: [0-9][^\s,\]}}#]*+)?")
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,12 +5,13 @@ import unicodedata
 from collections.abc import Iterator
 
 from meter.pricing.book import Book, Entry, PriceList, Section
+from meter.pricing.decoding import clean_text
 from meter.pricing.layout import Layout
 from meter.pricing.money import plain
 from meter.pricing.patterns import WILDCARD, covers, overlap
 from meter.pricing.problems import Problem
 from meter.pricing.quoting import Place, dotted, shown
-from meter.pricing.reader import PLAN_AMOUNTS, SETTINGS, clean_text
+from meter.pricing.reader import PLAN_AMOUNTS, SETTINGS
 
 # Patterns are compared in pairs; this many in one table take about a second.
 MAX_COMPARED_PATTERNS = 1000
@@ -20,7 +21,7 @@ _Finding = tuple[Place, str]
 
 def book_warnings(book: Book, text: str, source: str) -> list[Problem]:
     """`text` is what `book` was parsed from. The warnings come in the order of its lines."""
-    layout = Layout(clean_text(text))
+    layout = Layout(clean_text(text, source))
     findings = [*_whole_book(book), *_dotted_names(book, layout)]
     for section, prices in book.sections.items():
         findings += _rival_patterns(section, prices)
@@ -83,7 +84,7 @@ def _odd_name(section: Section, name: str) -> Iterator[str]:
     if name != name.strip() or not name.isprintable():
         yield "has a space at one end or an invisible character, and names are compared exactly"
     if not unicodedata.is_normalized("NFC", name):
-        yield "has a separate accent or other unnormalized character, and names are compared exactly"
+        yield "is not in composed Unicode form (NFC), and names are compared exactly"
     # A question mark or a bracket is at home in a URI, but a template's braces are not.
     foreign = r"[{}]" if section[-1] == "resources" else r"[?\[\]{}|^\\]|^\.\*$"
     if found := re.search(foreign, name):

@@ -1,13 +1,14 @@
 """From a file's bytes to a Book, or to every reason why it is not one."""
 
-import codecs
 import re
+import unicodedata
 from decimal import Decimal
 from zoneinfo import ZoneInfo, available_timezones
 
 from meter.pricing.book import TABLE_OF_METHOD, Book, Plan, PriceList, Section, Seller
 from meter.pricing.checker import Checker, Table, kind_of, likely
 from meter.pricing.currencies import MINOR_DIGITS
+from meter.pricing.decoding import MAX_BOOK_BYTES, clean_text, decode_book
 from meter.pricing.entry_reader import read_entry, read_rate
 from meter.pricing.layout import Layout
 from meter.pricing.money import EXACT, ZERO
@@ -15,10 +16,7 @@ from meter.pricing.problems import BookError, Problem
 from meter.pricing.quoting import Place, dotted, shown
 from meter.pricing.syntax import BareNumber, load_toml
 
-__all__ = ["MAX_BOOK_BYTES", "BookError", "Problem", "clean_text", "decode_book", "parse_book"]
-
-# Room for tens of thousands of tools. Every process parses every stored version when it starts.
-MAX_BOOK_BYTES = 4 * 1024 * 1024
+__all__ = ["MAX_BOOK_BYTES", "BookError", "Problem", "decode_book", "parse_book"]
 
 PRICE_TABLES = tuple(TABLE_OF_METHOD.values())
 BOOK_SWITCHES = ("trust_headers", "bill_tool_errors", "bill_parked")
@@ -28,41 +26,13 @@ SELLER_KEYS = ("name", "address")
 PLAN_AMOUNTS = ("fee", "credit", "cap", "minimum")
 PLAN_KEYS = (*PLAN_AMOUNTS, "discount", *PRICE_TABLES)
 
-_TOO_LARGE = f"a price book may be at most {MAX_BOOK_BYTES // 1024 // 1024} MiB"
-# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 # Files that some systems keep among the zones, whose meaning differs from machine to machine.
 _NOT_ZONES = ("localtime", "posixrules", "posix/", "right/")
 
 
-def decode_book(data: bytes, source: str) -> str:
-    """The text of a book as an editor saved it, with no byte order mark and with LF line ends."""
-    if len(data) > MAX_BOOK_BYTES:
-        raise BookError([Problem(source, 1, "", _TOO_LARGE)])
-    encoding = _encoding_of(data)
-    try:
-        return clean_text(data.decode(encoding))
-    except UnicodeDecodeError as error:
-        line = clean_text(data[: error.start].decode(encoding)).count("\n") + 1
-        cause = f"byte 0x{data[error.start]:02X} is not {encoding.upper()}. Save the file as UTF-8"
-        raise BookError([Problem(source, line, "", cause)]) from None
-
-
 def parse_book(text: str, source: str) -> Book:
     """The book in that text. `source` names it in the problems of a BookError."""
-    if len(text) > MAX_BOOK_BYTES:
-        raise BookError([Problem(source, 1, "", _TOO_LARGE)])
-    text = clean_text(text)
-    if unstorable := re.search(r"[\x00\ud800-\udfff]", text):
-        line = text.count("\n", 0, unstorable.start()) + 1
-        cause = f"U+{ord(unstorable[0]):04X} is not text. Save the file as UTF-8"
-        raise BookError([Problem(source, line, "", cause)])
-    data, parsed_text, problems = load_toml(text, source)
+    data, parsed_text, problems = load_toml(clean_text(text, source), source)
     check = Checker()
     book = _read_book(check, data)
     faults = [fault for fault in check.faults if not (problems and fault.absence)]
@@ -74,21 +44,6 @@ def parse_book(text: str, source: str) -> Book:
     if problems:
         raise BookError(problems)
     return book
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # A book begins with an ASCII character, which in UTF-16 is half zero.
-    if len(data) >= 2 and data[:2].count(0) == 1:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
-
-
-def clean_text(text: str) -> str:
-    """Drops byte order marks, and the Ctrl-Z with which DOS tools end a file."""
-    return re.sub(r"\r\r?\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
 
 
 def _read_book(check: Checker, data: Table) -> Book:
@@ -145,7 +100,7 @@ def _read_currency(check: Checker, data: Table) -> str:
     typed = check.text(data["currency"], ("currency",))
     if typed is None:
         return ""
-    code = typed.strip().upper()
+    code = unicodedata.normalize("NFKC", typed).strip().rstrip(".").upper()
     if code not in MINOR_DIGITS:
         check.refuse(("currency",), f'{shown(typed)} is not an ISO 4217 code, such as "USD"')
     return code

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from meter.pricing.layout import KEY, KEY_PART, Layout, key_parts
+from meter.pricing.layout import KEY, KEY_PART, STRING_OR_COMMENT, Layout, key_parts
 from meter.pricing.money import why_not_a_number
 from meter.pricing.problems import BookError, Problem
 from meter.pricing.quoting import dotted, shown
@@ -20,7 +20,6 @@ MAX_KEY_PARTS = 64
 _ENDLESS_KEY = re.compile(
     rf"(?:^[ \t]*+\[{{0,2}}|[{{,])[ \t]*+(?:{KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_KEY_PARTS}}}", re.M
 )
-_STRING_OR_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#.*""")
 _POSITION = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of document)\)", re.S)
 _PAIR = re.compile(rf"[ \t]*({KEY})[ \t]*=[ \t]*(.*)")
 _UNQUOTED_NAME = re.compile(r"""\s*+([^\s=#"'\[{][^=#"']*+)=""")
@@ -64,7 +63,7 @@ def _refuse_endless_keys(text: str, source: str) -> None:
     if not _ENDLESS_KEY.search(text):
         return
     # The dots may be inside a name or a comment, where they cost nothing.
-    skeleton = _STRING_OR_COMMENT.sub("x", text)
+    skeleton = re.sub(STRING_OR_COMMENT, lambda found: "x" + "\n" * found[0].count("\n"), text)
     if endless := _ENDLESS_KEY.search(skeleton):
         line = skeleton.count("\n", 0, endless.start()) + 1
         raise BookError([Problem(source, line, "", f"a key has over {MAX_KEY_PARTS} parts")])
@@ -105,9 +104,11 @@ def _hint(line: str, reason: str) -> str | None:
         if pair and "." in pair[1] and not re.search("[\"']", pair[1]):
             return f"this is already set. If it is one name, quote it: {shown(pair[1])} = ..."
         return "this is already set above. A key or table may appear only once"
-    if re.search("[“”„‘’]", line):
+    if line.lstrip().startswith(("```", "<<<<<<<", "=======", ">>>>>>>")):
+        return "this line is a Markdown fence or a merge conflict marker. Remove it"
+    if re.search("[“”„‘’]", re.sub(STRING_OR_COMMENT, "", line)):
         return 'typographic quotes are not TOML. Use straight ones: "'
-    if odd := re.search(r"[^\S \t\r]|[\u200b\ufeff]", line):
+    if odd := re.search(r"[^\S \t]", line):
         return f"there is an invisible character, U+{ord(odd[0]):04X}. Use a plain space"
     if re.fullmatch(r"[0-9]+,[0-9]+", value):
         return f"{shown(value)} {why_not_a_number(value)}"
