@@ -1,0 +1,188 @@
+"""What a config is made from. Each value is checked here, so the templates can quote it as is."""
+
+import re
+import sys
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from meter.errors import MeterError
+
+INSTALLED_SCRIPTS = Path(__file__).parent / "scripts"
+DEFAULT_RESPONSE_LOG = "meter-exchanges.jsonl"
+# Stands for all of a call's arguments in a log, so no real argument may be kept under it.
+DIGEST_KEY = "_digest"
+
+_HOST = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}|\[[0-9A-Fa-f:.]{2,45}\]"
+_ADDRESS = rf"(?:(?P<host>{_HOST})?:)?(?P<port>[0-9]{{1,5}})"
+_URL = rf"(?P<scheme>https?)://(?P<host>{_HOST})(?::(?P<port>[0-9]{{1,5}}))?(?P<path>/[\w./~%-]*)?"
+_PATH = r"(?u:[\w /.,+=@~-]+)"
+_NGINX_VARIABLES = r"[\w.:@-]*(?:\$(?:[A-Za-z_]\w*+|\{[A-Za-z_]\w*\})[\w.:@-]*)+"
+_HAPROXY_TERM = r"[a-z][\w.]*(?:\([\w.,:$/-]*\))?"
+
+
+class Proxy(StrEnum):
+    NGINX = "nginx"
+    TRAEFIK = "traefik"
+    HAPROXY = "haproxy"
+
+
+_CUSTOMER_FORMS = {
+    Proxy.NGINX: (
+        _NGINX_VARIABLES,
+        "an nginx variable such as '$remote_user' (in single quotes, or the shell replaces it)",
+    ),
+    Proxy.HAPROXY: (
+        rf"{_HAPROXY_TERM}(?:,{_HAPROXY_TERM})*",
+        "a sample expression such as 'http_auth_user' or 'req.hdr(x-customer)'",
+    ),
+    Proxy.TRAEFIK: (
+        rf"basic-auth:{_PATH}|forward-auth:{_URL}",
+        "basic-auth:USERS_FILE or forward-auth:URL (Traefik cannot copy one header to another)",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str  # empty for every interface
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Upstream:
+    scheme: str
+    address: Address
+    authority: str  # the Host header: the port only if one was written
+    path: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    proxy: Proxy
+    upstream: Upstream
+    listen: Address
+    tap: Address
+    api: Address
+    relay: Address
+    customer_from: str | None
+    key_header: str
+    server: str
+    log: str | None
+    responses: bool
+    kept_arguments: tuple[str, ...]
+    enforce_budgets: bool
+    scripts: str
+    token_required: bool
+
+
+def make_recipe(
+    proxy: Proxy,
+    upstream: str,
+    *,
+    listen: str = "8080",
+    tap: str = "127.0.0.1:8471",
+    api: str = "127.0.0.1:8470",
+    relay: str | None = None,
+    customer_from: str | None = None,
+    key_header: str = "Authorization",
+    server: str | None = None,
+    log: str | None = None,
+    responses: bool = False,
+    kept_arguments: tuple[str, ...] = (),
+    enforce_budgets: bool = False,
+    scripts: str | None = None,
+    token_required: bool = False,
+) -> Recipe:
+    """Check the flags of `meter proxy-config`. Raises MeterError naming the first bad one."""
+    for flag, given, supported in [
+        ("--responses", responses, [Proxy.NGINX]),
+        ("--enforce-budgets", enforce_budgets, [Proxy.NGINX]),
+        ("--relay", relay, [Proxy.NGINX]),
+        ("--log", log, [Proxy.NGINX, Proxy.HAPROXY]),
+        ("--scripts", scripts, [Proxy.NGINX, Proxy.HAPROXY]),
+    ]:
+        if given and proxy not in supported:
+            raise MeterError(f"{flag}: works with {' and '.join(supported)}, not with {proxy}")
+    if kept_arguments and not responses:
+        raise MeterError("--keep-argument: needs --responses, the only log that holds requests")
+    for name in kept_arguments:
+        _match("--keep-argument", name, r"(?u:[\w.-]{1,100})", "letters, digits and _ . -")
+        if name == DIGEST_KEY:
+            raise MeterError(f"--keep-argument: the log uses {DIGEST_KEY} for its own hash")
+    if customer_from is not None:
+        _match("--customer-from", customer_from, *_CUSTOMER_FORMS[proxy])
+    if server is not None:
+        _match("--server", server, r"\w[\w.:@/-]{0,99}", "ASCII letters, digits and _ . : @ / -")
+    _match("--key-header", key_header, r"[A-Za-z][A-Za-z0-9-]{0,63}", "a name such as X-Api-Key")
+    if key_header.lower().startswith(("meter-", "mcp-", "content-")):
+        raise MeterError(f"--key-header: {key_header} already has another meaning")
+    if responses and log is None:
+        log = DEFAULT_RESPONSE_LOG
+
+    front = _address("--listen", listen, default_host="")
+    return Recipe(
+        proxy=proxy,
+        upstream=_upstream(upstream),
+        listen=front,
+        tap=_address("--tap", tap),
+        api=_address("--api", api),
+        relay=_default_relay(front) if relay is None else _address("--relay", relay),
+        customer_from=customer_from,
+        key_header=key_header,
+        server=server or "",
+        log=None if log is None else _path("--log", log),
+        responses=responses,
+        kept_arguments=tuple(dict.fromkeys(kept_arguments)),
+        enforce_budgets=enforce_budgets,
+        scripts=_path("--scripts", scripts or str(INSTALLED_SCRIPTS))
+        if responses or proxy is Proxy.HAPROXY
+        else "",
+        token_required=token_required,
+    )
+
+
+def _match(flag: str, value: str, pattern: str, expected: str) -> re.Match[str]:
+    found = re.fullmatch(pattern, value, re.ASCII)
+    if found is None:
+        raise MeterError(f"{flag}: cannot use {value[:200]!r}. Expected {expected}")
+    return found
+
+
+def _port(flag: str, digits: str) -> int:
+    if not 0 < int(digits) <= 65535:
+        raise MeterError(f"{flag}: port {digits} is not between 1 and 65535")
+    return int(digits)
+
+
+def _address(flag: str, value: str, default_host: str = "127.0.0.1") -> Address:
+    found = _match(flag, value, _ADDRESS, "PORT or HOST:PORT")
+    return Address(found["host"] or default_host, _port(flag, found["port"]))
+
+
+def _default_relay(listen: Address) -> Address:
+    # Linux answers on all of 127/8, which spares a second port. Other systems do not.
+    if sys.platform == "linux" and listen.host != "127.0.0.2":
+        return Address("127.0.0.2", listen.port)
+    return Address("127.0.0.1", 8472)
+
+
+def _upstream(url: str) -> Upstream:
+    expected = "a URL such as http://127.0.0.1:8000, with no password or query"
+    if "@" in url:
+        # Not echoed, since it may hold a password.
+        raise MeterError(f"--upstream: expected {expected}")
+    found = _match("--upstream", url, _URL, expected)
+    scheme, host, port = found["scheme"], found["host"], found["port"]
+    number = _port("--upstream", port or {"http": "80", "https": "443"}[scheme])
+    authority = f"{host}:{number}" if port else host
+    return Upstream(scheme, Address(host, number), authority, found["path"] or "")
+
+
+def _path(flag: str, value: str) -> str:
+    expected = "a path of letters, digits, spaces and _ / . , + = @ ~ -"
+    _match(flag, value, _PATH, expected)
+    return _match(flag, str(Path(value).absolute()), _PATH, expected)[0]

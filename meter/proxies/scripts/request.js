@@ -1,0 +1,74 @@
+// Cuts a request down to what names the call and prices it. Other arguments leave only a hash.
+
+import crypto from 'crypto';
+import pruner from 'pruner.js';
+
+// The tap's own limit.
+const MAX_BODY_BYTES = 1024 * 1024;
+// Sorting keys blocks the worker. Longer arguments are hashed as sent, which clients repeat exactly.
+const MAX_CANONICAL_BYTES = 128 * 1024;
+
+function canonical(value) {
+    if (Array.isArray(value)) {
+        return '[' + value.map(canonical).join(',') + ']';
+    }
+    if (value === null || typeof value !== 'object') {
+        return JSON.stringify(value);
+    }
+    const members = Object.keys(value).sort();
+    return '{' + members.map(key => JSON.stringify(key) + ':' + canonical(value[key])).join(',') + '}';
+}
+
+function comparable(bytes) {
+    // Sixteen digits can differ and still be the same float.
+    if (bytes.length > MAX_CANONICAL_BYTES || /\d{16}/.test(bytes.toString())) {
+        return bytes;
+    }
+    try {
+        return canonical(JSON.parse(bytes.toString()));
+    } catch (notStrictJson) {
+        return bytes;
+    }
+}
+
+function shapeOf(body, keptArguments, secret) {
+    const KEEP = pruner.KEEP, BLANK = pruner.BLANK;
+    const kept = Object.create(null);
+    keptArguments.forEach(name => { kept[name] = KEEP; });
+
+    function addDigest(members, start, end) {
+        const text = comparable(body.slice(start, end));
+        if (text !== '{}') {
+            members._digest = '"' + crypto.createHmac('sha256', secret).update(text).digest('hex') + '"';
+        }
+    }
+
+    const keys = {
+        jsonrpc: KEEP, id: KEEP, method: KEEP, result: BLANK,
+        error: {keys: {code: KEEP, message: BLANK}},
+        params: {keys: {
+            name: KEEP, uri: KEEP, taskId: KEEP,
+            task: BLANK, inputResponses: BLANK, requestState: BLANK,
+            arguments: {keys: kept, finish: addDigest},
+            _meta: {keys: {
+                'io.modelcontextprotocol/protocolVersion': KEEP,
+                'io.modelcontextprotocol/clientInfo': {keys: {name: KEEP, version: KEEP}},
+            }},
+        }},
+    };
+    return {keys, items: {keys}};
+}
+
+// The text to log, or null if the body cannot be read here.
+function cut(body, keptArguments, secret) {
+    if (!body || body.length > MAX_BODY_BYTES) {
+        return null;
+    }
+    const hasBom = body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf;
+    const json = hasBom ? body.slice(3) : body;
+    const reader = new pruner.Pruner(shapeOf(json, keptArguments, secret));
+    reader.feed(json);
+    return reader.result();
+}
+
+export default {cut};
