@@ -1,0 +1,201 @@
+"""One customer's month as invoice lines. Each line is rounded once, and the total is their sum."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+import msgspec
+
+from meter.billing.observation import TOOL_CALL
+from meter.billing.periods import format_period, from_date, next_month, to_date
+from meter.billing.rating import Counter, MonthRater, Usage
+from meter.billing.terms import Terms
+from meter.billing.verdict import AMOUNT_UNIT, CALL_UNIT
+from meter.pricing.book import Plan
+from meter.pricing.money import ZERO, exact, plain, round_minor
+from meter.pricing.rates import Step
+
+
+class Working(msgspec.Struct, frozen=True):
+    """One step toward a usage line's amount, before rounding."""
+
+    label: str
+    quantity: str
+    each: str
+    amount: str
+
+
+class Line(msgspec.Struct, frozen=True):
+    kind: str
+    description: str
+    quantity: str | None
+    amount: str
+    plan: str | None = None
+    server: str | None = None
+    tool: str | None = None
+    unit: str | None = None
+    # The closed month that an adjustment corrects; None for one that a person made.
+    for_period: str | None = None
+    working: tuple[Working, ...] = ()
+
+
+class Party(msgspec.Struct, frozen=True):
+    name: str
+    address: str | None = None
+    tax_id: str | None = None
+
+
+class Invoice(msgspec.Struct):
+    number: int | None
+    customer: str
+    period: str
+    currency: str
+    total: str
+    lines: list[Line]
+    timezone: str
+    seller: Party
+    buyer: Party
+    issued_at: str | None = None
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Days of one month on one plan."""
+
+    first_day: int
+    days: int
+    days_in_month: int
+    plan: str | None
+
+
+def total_of(lines: Iterable[Line]) -> Decimal:
+    with exact():
+        return sum((Decimal(line.amount) for line in lines), ZERO)
+
+
+def minor(amount: Decimal | Fraction, currency: str) -> str:
+    """An amount as an invoice shows it: `119.00`, or `300` in yen."""
+    return f"{round_minor(amount, currency):f}"
+
+
+def month_lines(customer: str, month: int, billed: Sequence[Usage], terms: Terms) -> list[Line]:
+    """All lines but adjustments. `billed` is this customer's billed usage of the month."""
+    currency = terms.timeline.currency
+    if currency is None:
+        return []
+    stretches = _stretches(customer, month, terms)
+    starts = [terms.calendar.start_of(stretch.first_day) for stretch in stretches]
+    usage_of: list[list[Usage]] = [[] for _ in stretches]
+    for usage in sorted(billed, key=lambda usage: usage.since):
+        usage_of[sum(start <= usage.since for start in starts[1:])].append(usage)
+    rater = MonthRater(terms.timeline, billed)
+    name_servers = len({usage.server for usage in billed}) > 1
+    lines: list[Line] = []
+    with exact():
+        for stretch, start, usages in zip(stretches, starts, usage_of, strict=True):
+            suffix = _dates(stretch) if len(stretches) > 1 else ""
+            used = list(_usage_lines(usages, rater, currency, stretch.plan, name_servers, suffix))
+            lines += used
+            plan = terms.timeline.plan(stretch.plan, start) if stretch.plan else None
+            if plan is not None:
+                lines += _plan_lines(plan, stretch, total_of(used), currency, suffix)
+    return lines
+
+
+def _stretches(customer: str, month: int, terms: Terms) -> list[_Stretch]:
+    end = to_date(next_month(month))
+    first = from_date(to_date(month))
+    changes = [(first, terms.plan_at(customer, terms.calendar.start_of(month))[0])]
+    for change in terms.plans.get(customer, ()):
+        if first < change.day < next_month(month) and change.plan != changes[-1][1]:
+            changes.append((change.day, change.plan))
+    ends = [*(to_date(day) for day, _ in changes[1:]), end]
+    return [
+        _Stretch(day, (until - to_date(day)).days, (end - to_date(month)).days, plan)
+        for (day, plan), until in zip(changes, ends, strict=True)
+    ]
+
+
+def _dates(stretch: _Stretch) -> str:
+    last = format_period(stretch.first_day + stretch.days - 1)
+    return f", {format_period(stretch.first_day)} to {last}"
+
+
+def _usage_lines(
+    usages: Sequence[Usage],
+    rater: MonthRater,
+    currency: str,
+    plan: str | None,
+    name_servers: bool,
+    suffix: str,
+) -> Iterator[Line]:
+    quantities: dict[Counter, Decimal] = {}
+    steps: dict[Counter, list[Step]] = {}
+    for usage in usages:
+        if not usage.version and usage.unit == CALL_UNIT:
+            continue  # counted on the line of the amount that a person set
+        units = Decimal(usage.calls) if usage.unit == AMOUNT_UNIT else usage.units
+        quantities[usage.counter] = quantities.get(usage.counter, ZERO) + units
+        steps.setdefault(usage.counter, []).extend(rater.working(usage))
+    for counter in sorted(steps, key=lambda c: (c[3], c[1], c[2], c[4], c[5] != CALL_UNIT, c[5])):
+        _, server, _, tool, _, unit = counter
+        amount = minor(sum((step.amount for step in steps[counter]), ZERO), currency)
+        description = _describe(counter, name_servers) + suffix
+        working = () if unit == AMOUNT_UNIT else _merged(steps[counter])
+        quantity = plain(quantities[counter])
+        yield Line("usage", description, quantity, amount, plan, server, tool, unit, None, working)
+
+
+def _describe(counter: Counter, name_server: bool) -> str:
+    _, server, method, tool, variant, unit = counter
+    remarks = [
+        method if method != TOOL_CALL else "",
+        f"on {server}" if name_server else "",
+        variant,
+        {CALL_UNIT: "", AMOUNT_UNIT: "priced in review"}.get(unit, unit.partition(".")[2]),
+    ]
+    remark = ", ".join(filter(None, remarks))
+    name = tool or "unnamed calls"
+    return f"{name} ({remark})" if remark else name
+
+
+def _merged(steps: Iterable[Step]) -> tuple[Working, ...]:
+    """Steps at one price become one, however many versions and reasons they came from."""
+    sums: dict[tuple[str, Decimal], tuple[Decimal, Decimal]] = {}
+    for step in steps:
+        quantity, amount = sums.get((step.label, step.each), (ZERO, ZERO))
+        sums[step.label, step.each] = quantity + step.quantity, amount + step.amount
+    return tuple(
+        Working(label, plain(quantity), plain(each), plain(amount))
+        for (label, each), (quantity, amount) in sums.items()
+    )
+
+
+def _plan_lines(
+    plan: Plan, stretch: _Stretch, running: Decimal, currency: str, suffix: str
+) -> list[Line]:
+    lines: list[Line] = []
+    if stretch.days < stretch.days_in_month:
+        suffix += f" ({stretch.days} of {stretch.days_in_month} days)"
+
+    def prorated(amount: Decimal) -> Decimal:
+        return round_minor(Fraction(amount) * stretch.days / stretch.days_in_month, currency)
+
+    def add(kind: str, label: str, amount: Decimal) -> Decimal:
+        if rounded := round_minor(amount, currency):
+            description = f"{label}, plan {plan.name}{suffix}"
+            lines.append(Line(kind, description, None, f"{rounded:f}", plan.name))
+        return rounded
+
+    running += add(
+        "discount", f"Discount of {plain(plan.discount * 100)}%", -running * plan.discount
+    )
+    running += add("credit", "Included usage", -min(running, prorated(plan.credit)))
+    if plan.cap is not None:
+        cap = prorated(plan.cap)
+        running += add("cap", f"Capped at {cap:f}", min(cap - running, ZERO))
+    minimum = prorated(plan.minimum)
+    add("minimum", f"Up to the minimum of {minimum:f}", max(minimum - running, ZERO))
+    add("fee", "Fee", prorated(plan.fee))
+    return lines

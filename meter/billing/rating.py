@@ -1,0 +1,99 @@
+"""Counts and terms into money. Reports, invoices, simulations and budgets all come here."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Final
+
+import msgspec
+
+from meter.billing.reasons import BILLED
+from meter.billing.verdict import AMOUNT_UNIT, CALL_UNIT
+from meter.billing.versions import Timeline
+from meter.pricing.money import EXACT, ONE, ZERO
+from meter.pricing.rates import Flat, Rate, Step
+
+Counter = tuple[str, str, str, str, str, str]
+
+_SET_BY_REVIEW: Final = {CALL_UNIT: Flat(ZERO), AMOUNT_UNIT: Flat(ONE)}
+
+
+class Usage(msgspec.Struct, array_like=True, gc=False):
+    """Units of one kind that one set of terms applies to. An unknown name is empty."""
+
+    period: int
+    customer: str
+    server: str
+    method: str
+    tool: str
+    status: str
+    reason: str
+    since: int
+    version: int
+    plan: str
+    variant: str
+    unit: str
+    calls: int
+    # Of units other than calls.
+    quantity: str = "0"
+
+    @property
+    def units(self) -> Decimal:
+        return Decimal(self.calls if self.unit == CALL_UNIT else self.quantity)
+
+    @property
+    def counter(self) -> Counter:
+        return self.customer, self.server, self.method, self.tool, self.variant, self.unit
+
+
+class MonthRater:
+    """Prices one month's billed usage, which must be given in time order for each counter."""
+
+    def __init__(self, timeline: Timeline, whole_month: Iterable[Usage]) -> None:
+        self._timeline = timeline
+        self._rates: dict[tuple[int, str, str, str, str, str, str], Rate] = {}
+        self._counted: dict[Counter, Decimal] = {}
+        self._totals: dict[Counter, Decimal] = {}
+        if not timeline.linear:
+            for usage in whole_month:
+                if usage.status == BILLED and usage.version:
+                    total = self._totals.get(usage.counter, ZERO)
+                    self._totals[usage.counter] = EXACT.add(total, usage.units)
+
+    def charge(self, usage: Usage) -> Decimal:
+        return self.rate(usage).charge(*self._advance(usage))
+
+    def working(self, usage: Usage) -> tuple[Step, ...]:
+        """As `charge`, step by step. Either one counts the units, so call only one of them."""
+        return self.rate(usage).working(*self._advance(usage))
+
+    def rate(self, usage: Usage) -> Rate:
+        key = (
+            usage.version,
+            usage.method,
+            usage.tool,
+            usage.server,
+            usage.plan,
+            usage.variant,
+            usage.unit,
+        )
+        if (rate := self._rates.get(key)) is None:
+            rate = self._rates[key] = self._look_up(usage)
+        return rate
+
+    def _look_up(self, usage: Usage) -> Rate:
+        if not usage.version:
+            return _SET_BY_REVIEW[usage.unit]
+        book = self._timeline.book(usage.version)
+        rule = book.rule_for(usage.method, usage.tool, usage.server, usage.plan or None)
+        if rule is None:
+            raise LookupError(f"version {usage.version} has no price for billed {usage.tool!r}")
+        return rule.rate_for(usage.variant, usage.unit)
+
+    def _advance(self, usage: Usage) -> tuple[Decimal, Decimal, Decimal]:
+        units = usage.units
+        if self._timeline.linear or not usage.version:
+            return ZERO, units, units
+        counter = usage.counter
+        before = self._counted.get(counter, ZERO)
+        after = self._counted[counter] = EXACT.add(before, units)
+        return before, units, self._totals.get(counter, after)

@@ -1,0 +1,107 @@
+"""Billed, free or held, and why: first from the request, then from the response."""
+
+from typing import Final
+
+from meter.billing import observation as seen
+from meter.billing.calls import Call
+from meter.billing.observation import Reply
+from meter.billing.reasons import BILLED, FREE, HELD
+from meter.pricing.book import Book, Rule
+
+Status = tuple[str, str]
+
+_BY_OUTCOME: Final[dict[str, Status]] = {
+    seen.CANCELLED: (FREE, "cancelled"),
+    seen.INTERRUPTED: (HELD, "interrupted"),
+    seen.ERROR: (FREE, "error"),
+    seen.REFUSED: (FREE, "error"),
+    seen.INPUT_REQUIRED: (FREE, "input_required"),
+    seen.TASK: (HELD, "task_running"),
+    seen.UNKNOWN: (HELD, "unknown_result"),
+    seen.MALFORMED: (HELD, "malformed_meta"),
+}
+
+
+def is_readable(call: Call, book: Book | None) -> bool:
+    """Whether the call's names can be believed."""
+    if call.request.seen <= seen.REDUCED:
+        return True
+    message = call.message
+    if book is None or not book.trust_headers or message.method is None:
+        return False
+    nameless = message.method in seen.TARGET_PARAMETER and message.target is None
+    return not nameless or bool(message.marks & seen.BAD_SENTINEL)
+
+
+def status_of(call: Call, book: Book | None, rule: Rule | None) -> Status:
+    """For a readable call, before its customer, price and quantities are considered."""
+    message = call.message
+    metered = message.target is not None and (rule is not None or message.method == seen.TOOL_CALL)
+    if call.outcome is not None and metered and call.answered:
+        return _from_response(call, call.task_outcome or call.outcome, book, rule)
+    if not metered or message.kind != "request" or message.marks & seen.HEADER_FAULT:
+        return _from_faulty_or_unmetered(call, metered)
+    return _from_request(call, book, rule)
+
+
+def _from_faulty_or_unmetered(call: Call, metered: bool) -> Status:
+    message = call.message
+    broken_name = message.marks & seen.BAD_SENTINEL
+    if message.kind in ("notification", "response"):
+        return FREE, "not_a_request"
+    if message.kind == "invalid":
+        return HELD if metered else FREE, "invalid_request"
+    if (message.method or "").startswith("tasks/"):
+        return FREE, "task_poll"
+    if broken_name and (metered or message.target is None):
+        return HELD, "bad_sentinel"
+    if metered:
+        return HELD, "header_mismatch"
+    return FREE, "invalid_request" if message.method == seen.TOOL_CALL else "not_metered"
+
+
+def _from_request(call: Call, book: Book | None, rule: Rule | None) -> Status:
+    interactive = rule is not None and rule.interactive
+    rounds = call.rounds
+    if rounds is None or len(rounds) == 1:
+        # Headers do not show whether a request is a further round.
+        if interactive and call.request.seen == seen.HEADERS_ONLY:
+            return HELD, "unverified_round"
+        return _requested(call, book)
+    if call is not rounds[0]:
+        before = rounds[rounds.index(call) - 1].outcome
+        asked = before is not None and before.kind == seen.INPUT_REQUIRED
+        return (FREE, "continuation") if asked or interactive else (HELD, "unverified_round")
+    last = rounds[-1]
+    if last.outcome is None or not last.answered:
+        return _requested(last, book)
+    # The first round may have delivered. A forged round that fails must not make it free.
+    failed = last.outcome.kind in (seen.ERROR, seen.CANCELLED, seen.INPUT_REQUIRED)
+    if last.outcome.kind == seen.REFUSED or (failed and not interactive):
+        return HELD, "unverified_round"
+    return FREE, "continuation"
+
+
+def _requested(last_round: Call, book: Book | None) -> Status:
+    if book is not None and book.bill_on == "delivery" and last_round.outcome is None:
+        return HELD, "awaiting_response"
+    return BILLED, "requested"
+
+
+def _from_response(call: Call, outcome: Reply, book: Book | None, rule: Rule | None) -> Status:
+    rounds = call.rounds
+    if (
+        outcome.kind == seen.INPUT_REQUIRED
+        and rounds
+        and call is rounds[0]
+        and not rounds[-1].answered
+    ):
+        return _requested(rounds[-1], book)
+    if outcome.kind != seen.COMPLETE:
+        return _BY_OUTCOME[outcome.kind]
+    switches = rule or book
+    if outcome.is_error:
+        return BILLED if switches and switches.bill_tool_errors else FREE, "tool_error"
+    if outcome.park:
+        return FREE if switches and not switches.bill_parked else BILLED, "parked"
+    return BILLED, "delivered"

@@ -1,0 +1,47 @@
+"""Everything besides the observations that a verdict depends on."""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from meter.billing.identity import KeyOwner
+from meter.billing.instants import BEGINNING
+from meter.billing.periods import Calendar
+from meter.billing.versions import Timeline
+
+
+@dataclass(frozen=True)
+class PlanChange:
+    day: int
+    plan: str | None
+
+
+class Terms:
+    """The books, plans and keys of a ledger at one revision."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        plans: Mapping[str, Sequence[PlanChange]],
+        keys: Mapping[str, KeyOwner],
+    ) -> None:
+        self.timeline = timeline
+        self.plans = plans
+        self.keys = keys
+        self.calendar = Calendar(timeline.latest.book.timezone) if timeline.latest else Calendar()
+        self._plan_starts = {
+            customer: [self.calendar.start_of(change.day) for change in changes]
+            for customer, changes in plans.items()
+        }
+
+    def with_timeline(self, timeline: Timeline) -> "Terms":
+        return Terms(timeline, self.plans, self.keys)
+
+    def plan_at(self, customer: str | None, instant: int) -> tuple[str | None, int]:
+        """The customer's plan, and the instant since which that has been so."""
+        if customer is None or (starts := self._plan_starts.get(customer)) is None:
+            return None, BEGINNING
+        index = bisect_right(starts, instant) - 1
+        return (
+            (self.plans[customer][index].plan, starts[index]) if index >= 0 else (None, BEGINNING)
+        )

@@ -1,0 +1,152 @@
+"""The verdict on a call: a pure function of what was observed, the terms and any decision."""
+
+from functools import lru_cache
+from typing import Final
+
+import msgspec
+
+from meter.billing import observation as seen
+from meter.billing.calls import Call
+from meter.billing.identity import NamedBy
+from meter.billing.reasons import BILLED, FREE, HELD
+from meter.billing.status import is_readable, status_of
+from meter.billing.terms import Terms
+from meter.billing.versions import Price
+from meter.pricing.book import CALL, Rule
+from meter.pricing.money import EXACT, ONE, plain, read_quantity
+from meter.pricing.rates import Rate
+
+CALL_UNIT: Final = CALL
+# The unit of an amount that a person set. Such a call has no version and counts toward no tier.
+AMOUNT_UNIT: Final = "amount"
+
+_NO_PRICE: Final = Price(None, 0, False)
+
+
+class Measure(msgspec.Struct, frozen=True, gc=False):
+    """What a call used, under one rule."""
+
+    list_amount: str | None = None
+    variant: str = ""
+    # Besides the call itself.
+    units: tuple[tuple[str, str], ...] = ()
+    lacking: str = ""
+
+
+class Verdict(msgspec.Struct, gc=False):
+    status: str
+    reason: str
+    customer: str | None
+    named_by: NamedBy
+    readable: bool
+    price: Price
+    measure: Measure
+    plan: str | None
+    # Since when this version and plan have both applied. Tiers are counted in this order.
+    since: int
+
+
+_UNMEASURED: Final = Measure()
+_FREE_OF_CHARGE: Final = Measure("0")
+
+
+def judge(call: Call, terms: Terms) -> Verdict:
+    identity, message, decision = call.identity, call.message, call.decision
+    customer, named_by = identity.customer, identity.named_by
+    if decision is not None and decision.customer is not None:
+        customer, named_by = decision.customer, NamedBy.REVIEW
+    timeline = terms.timeline
+    position = timeline.position(call.time)
+    book = timeline.in_order[position].book if timeline.in_order else None
+    plan, plan_start = terms.plan_at(customer, call.time)
+
+    readable = is_readable(call, book)
+    price, measure = _NO_PRICE, _UNMEASURED
+    if readable and message.method is not None and message.target is not None:
+        price = timeline.price(position, message.method, message.target, identity.server, plan)
+        if price.rule is not None:
+            measure = _measure(call, price.rule)
+
+    if decision is not None:
+        status, reason = (FREE, "waived") if decision.action == "waive" else (BILLED, "reviewed")
+        if decision.amount is not None:
+            amount = plain(decision.amount)
+            price, measure = _NO_PRICE, Measure(amount, units=((AMOUNT_UNIT, amount),))
+    elif call.conflict:
+        status, reason = HELD, "conflict"
+    elif not readable:
+        status, reason = HELD, "unreadable"
+    else:
+        status, reason = status_of(call, book, price.rule)
+        if status == BILLED and call.observation.after_prune:
+            status, reason = HELD, "pruned"
+
+    if status == FREE:
+        measure = _FREE_OF_CHARGE
+    elif status == BILLED and customer is None:
+        status, reason = HELD, "unattributed"
+    elif status == BILLED and measure.list_amount is None:
+        status, reason = HELD, "missing_quantity" if measure.lacking else "unpriced"
+    since = max(timeline.start_of(position), plan_start)
+    return Verdict(status, reason, customer, named_by, readable, price, measure, plan, since)
+
+
+def final_outcome(call: Call) -> seen.Reply | None:
+    return call.task_outcome or call.outcome
+
+
+def flags_of(call: Call) -> list[str]:
+    """Remarks that change no verdict."""
+    flags = []
+    if call.message.marks & seen.PARAM_MISMATCH:
+        flags.append("param_mismatch")
+    if call.message.marks & seen.NAME_ALTERED:
+        flags.append("name_altered")
+    if call.observation.clock == seen.BROKEN_CLOCK:
+        flags.append("bad_time")
+    return flags
+
+
+def detail_of(call: Call, verdict: Verdict) -> str:
+    """What exactly lies behind the reason, where there is more to say."""
+    if verdict.reason == "conflict":
+        return call.conflict
+    if verdict.reason == "unattributed":
+        return call.identity.doubt
+    if verdict.reason == "missing_quantity":
+        return verdict.measure.lacking
+    if verdict.reason in ("unreadable", "bad_sentinel", "header_mismatch"):
+        return call.message.detail
+    outcome = final_outcome(call)
+    return outcome.detail if outcome and call.message.target is not None else ""
+
+
+@lru_cache(maxsize=4096)
+def _one_call(rate: Rate, variant: str) -> Measure:
+    return Measure(plain(rate.list_amount(ONE)), variant)
+
+
+def _measure(call: Call, rule: Rule) -> Measure:
+    if not rule.variants and not rule.per:
+        return _one_call(rule.price, "")
+    arguments = dict(call.message.arguments)
+    variant, rate = "", rule.price
+    for candidate in rule.variants:
+        if unseen := sorted(candidate.when.keys() - arguments.keys()):
+            return Measure(lacking=f"arguments.{unseen[0]} was not recorded")
+        if all(arguments[name] == value for name, value in candidate.when.items()):
+            variant, rate = candidate.name, candidate.price
+            break
+    outcome = final_outcome(call)
+    reported = dict(outcome.usage if outcome else ())
+    amount, units = rate.list_amount(ONE), []
+    for unit, unit_rate in sorted(rule.per.items()):
+        source, name = unit.split(".", 1)
+        quantity = read_quantity((arguments if source == "arguments" else reported).get(name))
+        if quantity is None:
+            unseen_argument = source == "arguments" and name not in arguments
+            cause = "was not recorded" if unseen_argument else "is missing or not a quantity"
+            return Measure(variant=variant, lacking=f"{unit} {cause}")
+        amount = EXACT.add(amount, unit_rate.list_amount(quantity))
+        units.append((unit, plain(quantity)))
+    return Measure(plain(amount), variant, tuple(units))

@@ -1,0 +1,86 @@
+"""Which published book applies when, and which of its rules prices a call."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Final
+
+from meter.billing.instants import BEGINNING
+from meter.billing.observation import TOOL_CALL
+from meter.pricing.book import Book, Plan, Rule
+
+# Clients choose tool names, so what is remembered about them must have a bound.
+MAX_REMEMBERED_NAMES: Final = 20_000
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    starts_at: int
+    book: Book
+
+
+@dataclass(frozen=True)
+class Price:
+    rule: Rule | None
+    version: int
+    # The call's own version has no price for it, so a later publication can change this one.
+    provisional: bool
+
+
+class Timeline:
+    def __init__(self, published: Sequence[Version]) -> None:
+        """`published` is in order of publication."""
+        self.published = tuple(published)
+        self.latest = published[-1] if published else None
+        self._books = {version.number: version.book for version in published}
+        # Amounts in two currencies never meet: a new currency replaces all that came before.
+        current = takewhile(lambda v: v.book.currency == self.currency, reversed(published))
+        by_start = {version.starts_at: version for version in reversed(list(current))}
+        self.in_order = [by_start[start] for start in sorted(by_start)]
+        self._starts = [BEGINNING, *sorted(by_start)[1:]]
+        self.linear = all(version.book.linear for version in published)
+        self._prices: dict[tuple[int, str, str, str, str | None], Price] = {}
+
+    @property
+    def currency(self) -> str | None:
+        return self.latest.book.currency if self.latest else None
+
+    def position(self, instant: int) -> int:
+        return max(bisect_right(self._starts, instant) - 1, 0)
+
+    def start_of(self, position: int) -> int:
+        return self._starts[position]
+
+    def in_force(self, instant: int) -> Version | None:
+        return self.in_order[self.position(instant)] if self.in_order else None
+
+    def book(self, number: int) -> Book:
+        return self._books[number]
+
+    def price(self, position: int, method: str, name: str, server: str, plan: str | None) -> Price:
+        key = (position, method, name, server, plan)
+        if (price := self._prices.get(key)) is None:
+            if len(self._prices) >= MAX_REMEMBERED_NAMES:
+                self._prices.clear()
+            price = self._prices[key] = self._look_up(*key)
+        return price
+
+    def _look_up(
+        self, position: int, method: str, name: str, server: str, plan: str | None
+    ) -> Price:
+        # An unlisted resource or prompt is not metered, so it waits for no later price.
+        waits = method == TOOL_CALL
+        for later, version in enumerate(self.in_order[position : None if waits else position + 1]):
+            if rule := version.book.rule_for(method, name, server, plan):
+                return Price(rule, version.number, later > 0)
+        return Price(None, 0, waits)
+
+    def plan(self, name: str, instant: int) -> Plan | None:
+        """The plan's terms at an instant, or in the nearest version that has the plan."""
+        position = self.position(instant)
+        for version in (*self.in_order[position:], *reversed(self.in_order[:position])):
+            if name in version.book.plans:
+                return version.book.plans[name]
+        return None
