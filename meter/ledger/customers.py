@@ -1,0 +1,53 @@
+"""Customers' details, their plans and the hashes of their API keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import delete, select, update
+
+from meter.billing.instants import now
+from meter.ledger.database import Transaction
+from meter.ledger.tables import api_keys, customers, plan_changes, totals
+from meter.ledger.totals import months_with_calls
+from meter.ledger.upsert import upsert
+
+
+@dataclass(frozen=True)
+class Customer:
+    name: str
+    address: str | None = None
+    tax_id: str | None = None
+    stripe_id: str | None = None
+
+
+def registered_customers(transaction: Transaction) -> dict[str, Customer]:
+    return {row.name: Customer(*row) for row in transaction.connection.execute(select(customers))}
+
+
+def customers_with_calls(transaction: Transaction) -> set[str]:
+    months = months_with_calls(transaction)
+    query = select(totals.c.customer).where(totals.c.period.in_(months), totals.c.calls > 0)
+    return set(transaction.connection.execute(query.distinct()).scalars()) - {""}
+
+
+def save_customer(transaction: Transaction, name: str, details: Mapping[str, str | None]) -> None:
+    upsert(transaction, customers, {"name": name, **details})
+
+
+def save_plan(transaction: Transaction, customer: str, day: int, plan: str | None) -> None:
+    """From `day` on, which replaces any later change. Call `revise` afterwards."""
+    later = (plan_changes.c.customer == customer) & (plan_changes.c.day >= day)
+    transaction.connection.execute(delete(plan_changes).where(later))
+    upsert(transaction, plan_changes, {"customer": customer, "day": day, "plan": plan})
+
+
+def save_key(transaction: Transaction, key: str, customer: str) -> None:
+    row = {"hash": key, "customer": customer, "added_at": now(), "revoked_at": None}
+    upsert(transaction, api_keys, row)
+    transaction.revise()
+
+
+def save_revocation(transaction: Transaction, key: str, instant: int) -> None:
+    revoke = update(api_keys).where(api_keys.c.hash == key).values(revoked_at=instant)
+    transaction.connection.execute(revoke)
+    transaction.revise()

@@ -1,0 +1,98 @@
+"""Connecting to SQLite or PostgreSQL with the settings that make a commit durable."""
+
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Final
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from meter.errors import MeterError
+from meter.pricing.money import EXACT, plain
+
+# How long a command waits for its turn to write before it gives up.
+LOCK_WAIT_SECONDS: Final = 60
+# A collector that freezes inside a transaction must not hold up the others for long.
+IDLE_WRITER_SECONDS: Final = 30
+
+_SQLITE_PRAGMAS: Final = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "cache_size = -16000",
+    "wal_autocheckpoint = 8000",
+    "journal_size_limit = 67108864",
+    # SQLite's own waiting backs off to 100 ms, so a busy tap would starve everyone else.
+    "busy_timeout = 0",
+)
+
+
+def database_url(location: str) -> URL:
+    """Read `--db`: a SQLite path or a URL."""
+    if not location.strip():
+        raise MeterError("db: is empty. Give a SQLite path or a postgresql:// URL")
+    if "://" not in location:
+        return URL.create("sqlite", database=str(Path(location).expanduser()))
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError):
+        raise MeterError("db: the URL cannot be read. Write postgresql://USER@HOST/NAME") from None
+    backend = url.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if backend == "sqlite" and url.database and url.database != ":memory:":
+        return url.set(drivername="sqlite")
+    raise MeterError(f"db: {backend}:// is not supported. Use a SQLite file or postgresql://")
+
+
+def sqlite_path(url: URL) -> Path | None:
+    return Path(url.database or "") if url.drivername == "sqlite" else None
+
+
+def display_name(url: URL) -> str:
+    """Without the password, which may also hide in the query."""
+    bare = url.set(drivername="postgresql", query={})
+    return str(sqlite_path(url) or bare.render_as_string(hide_password=True))
+
+
+def make_engine(url: URL) -> Engine:
+    if url.drivername == "sqlite":
+        options = {"isolation_level": None, "timeout": LOCK_WAIT_SECONDS, "cached_statements": 400}
+        engine = create_engine(url, hide_parameters=True, connect_args=options, max_overflow=-1)
+        event.listen(engine, "connect", _prepare_sqlite)
+        return engine
+    defaults = {"connect_timeout": "5", "tcp_user_timeout": "30000", "keepalives_idle": "10"}
+    try:
+        engine = create_engine(
+            url.update_query_dict({k: v for k, v in defaults.items() if k not in url.query}),
+            hide_parameters=True,
+            connect_args={"client_encoding": "utf8"},
+            isolation_level="READ COMMITTED",
+            max_overflow=20,
+        )
+    except ImportError:
+        raise MeterError(
+            "PostgreSQL needs the postgres extra: in meter's folder, run pip install '.[postgres]'"
+        ) from None
+    event.listen(engine, "connect", _prepare_postgres)
+    return engine
+
+
+def _add_exactly(first: str, second: str) -> str:
+    return plain(EXACT.add(Decimal(first), Decimal(second)))
+
+
+def _prepare_sqlite(connection: Any, _record: object) -> None:
+    connection.create_function("add_exactly", 2, _add_exactly, deterministic=True)
+    for pragma in _SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _prepare_postgres(connection: Any, _record: object) -> None:
+    connection.execute(
+        f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
+        f"SET idle_in_transaction_session_timeout = '{IDLE_WRITER_SECONDS}s';"
+        "SET jit = off;"
+        "SELECT set_config('synchronous_commit', 'on', false)"
+        " WHERE current_setting('synchronous_commit') = 'off'"
+    )
+    connection.commit()

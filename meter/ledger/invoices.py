@@ -1,0 +1,191 @@
+"""Closed months, their invoices, and adjustments that wait for the next one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+import msgspec
+from sqlalchemy import func, insert, select, update
+
+from meter.billing.instants import now
+from meter.billing.invoices import Invoice
+from meter.billing.periods import month_of
+from meter.billing.rating import Usage
+from meter.ledger.bulk import among, insert_rows, listed
+from meter.ledger.database import Transaction
+from meter.ledger.rows import Charge
+from meter.ledger.tables import adjustments, calls, closings, corrections, invoice_items, invoices
+from meter.pricing.money import EXACT, ZERO
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    seq: int
+    customer: str
+    amount: str
+    note: str
+    time: int
+    invoice: int | None = None
+
+
+@dataclass(frozen=True)
+class Closing:
+    period: int
+    closed_at: int
+    book_version: int
+    # The ledger as the invoices saw it. Anything with a later seq came too late for them.
+    last_seq: int
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An invoice with what it was made from."""
+
+    invoice: Invoice
+    inputs: Sequence[Usage]
+    adjustments: Sequence[int] = ()
+
+
+class Item(msgspec.Struct, array_like=True):
+    invoice: int
+    position: int
+    kind: str
+    description: str
+    quantity: str | None
+    amount: str
+    for_period: int | None
+
+
+class InvoiceRow(msgspec.Struct, array_like=True):
+    number: int
+    customer: str
+    period: int
+    currency: str
+    total: str
+    document: str
+    inputs: str
+
+    def read(self) -> Draft:
+        invoice = msgspec.json.decode(self.document, type=Invoice)
+        return Draft(invoice, msgspec.json.decode(self.inputs, type=list[Usage]))
+
+
+def items_of(invoice: Invoice, number: int) -> list[Item]:
+    return [
+        Item(
+            number,
+            position,
+            line.kind,
+            line.description,
+            line.quantity,
+            line.amount,
+            int(line.for_period.replace("-", "")) * 100 if line.for_period else None,
+        )
+        for position, line in enumerate(invoice.lines, 1)
+    ]
+
+
+def save_closing(transaction: Transaction, closing: Closing, drafts: Sequence[Draft]) -> None:
+    """Numbers the invoices, and freezes the month and all before it."""
+    connection = transaction.connection
+    last_number = connection.scalar(select(func.max(invoices.c.number))) or 0
+    rows, items = [], []
+    for number, draft in enumerate(drafts, last_number + 1):
+        invoice = draft.invoice
+        invoice.number = number
+        document, inputs = (msgspec.json.encode(part).decode() for part in (invoice, draft.inputs))
+        names = (invoice.customer, closing.period, invoice.currency)
+        rows.append(InvoiceRow(number, *names, invoice.total, document, inputs))
+        items += items_of(invoice, number)
+        if draft.adjustments:
+            used = (
+                update(adjustments).where(among(adjustments.c.seq, "seqs")).values(invoice=number)
+            )
+            connection.execute(used, {"seqs": listed(draft.adjustments)})
+    insert_rows(connection, invoices, rows)
+    insert_rows(connection, invoice_items, items)
+    connection.execute(insert(closings), vars(closing))
+    transaction.state.closed_through = closing.period
+    transaction.revise()
+
+
+def closed_invoices(
+    transaction: Transaction, month: int, customer: str | None = None
+) -> list[Invoice]:
+    query = (
+        select(invoices.c.document).where(invoices.c.period == month).order_by(invoices.c.number)
+    )
+    if customer is not None:
+        query = query.where(invoices.c.customer == customer)
+    documents = transaction.connection.execute(query).scalars()
+    return [msgspec.json.decode(document, type=Invoice) for document in documents]
+
+
+def invoice_rows(transaction: Transaction, month: int) -> Iterator[InvoiceRow]:
+    query = select(invoices).where(invoices.c.period == month).order_by(invoices.c.number)
+    for row in transaction.connection.execute(query.execution_options(yield_per=100)):
+        yield InvoiceRow(*row)
+
+
+def stored_items(transaction: Transaction, number: int) -> list[Item]:
+    query = select(invoice_items).where(invoice_items.c.invoice == number)
+    rows = transaction.connection.execute(query.order_by(invoice_items.c.position))
+    return [Item(*row) for row in rows]
+
+
+def invoice_numbers(transaction: Transaction) -> tuple[int, int]:
+    """How many invoices there are, and the highest number."""
+    query = select(func.count(), func.max(invoices.c.number))
+    count, highest = transaction.connection.execute(query).one()
+    return count, highest or 0
+
+
+def all_closings(transaction: Transaction) -> list[Closing]:
+    query = select(closings).order_by(closings.c.period)
+    return [Closing(*row) for row in transaction.connection.execute(query)]
+
+
+def invoiced_for(transaction: Transaction, month: int) -> dict[str, Decimal]:
+    """For each customer, the month's own lines and every later adjustment of that month."""
+    item = invoice_items.c
+    own = (invoices.c.period == month) & (item.kind != "adjustment")
+    joined = select(invoices.c.customer, item.amount).join(
+        invoice_items, item.invoice == invoices.c.number
+    )
+    sums: dict[str, Decimal] = {}
+    for condition in (own, item.for_period == month):
+        for customer, amount in transaction.connection.execute(joined.where(condition)):
+            sums[customer] = EXACT.add(sums.get(customer, ZERO), Decimal(amount))
+    return sums
+
+
+def changed_since(transaction: Transaction, seq: int) -> set[tuple[int, str]]:
+    """The closed months and customers whose billed calls changed after `seq`."""
+    connection, calendar = transaction.connection, transaction.terms.calendar
+    closed = calls.c.day < transaction.state.closed_through + 100
+    place = select(calls.c.day, calls.c.customer).where(closed).distinct()
+    corrected = place.join(corrections, corrections.c.call_seq == calls.c.seq)
+    changed = {
+        (month_of(day), customer)
+        for query in (place.where(calls.c.seq > seq), corrected.where(corrections.c.seq > seq))
+        for day, customer in connection.execute(query)
+    }
+    earlier = select(corrections.c.previous).where(
+        corrections.c.seq > seq, corrections.c.previous.is_not(None)
+    )
+    for text in connection.execute(earlier.execution_options(yield_per=5000)).scalars():
+        charge = msgspec.json.decode(text, type=Charge)
+        changed.add((calendar.month_of(charge.time), charge.customer))
+    return changed
+
+
+def add_adjustment(transaction: Transaction, customer: str, amount: str, note: str) -> Adjustment:
+    adjustment = Adjustment(transaction.next_seq(), customer, amount, note, now())
+    transaction.connection.execute(insert(adjustments), vars(adjustment))
+    return adjustment
+
+
+def adjustments_on(transaction: Transaction, invoice: int | None) -> list[Adjustment]:
+    """With None, those that are on no invoice yet."""
+    query = select(adjustments).where(adjustments.c.invoice == invoice).order_by(adjustments.c.seq)
+    return [Adjustment(*row) for row in transaction.connection.execute(query)]

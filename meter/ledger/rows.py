@@ -1,0 +1,139 @@
+"""A row of `calls`: how it is made from a verdict, and what it counts for."""
+
+import msgspec
+import orjson
+
+from meter.billing.calls import Call
+from meter.billing.identity import NamedBy
+from meter.billing.observation import Observation, encode
+from meter.billing.rating import Usage
+from meter.billing.reasons import BILLED
+from meter.billing.terms import Terms
+from meter.billing.verdict import CALL_UNIT, detail_of, final_outcome, flags_of, judge
+
+
+class CallRow(msgspec.Struct, array_like=True, gc=False):
+    """Member 0 holds the exchange's observation. All else in a row is derived."""
+
+    seq: int
+    exchange: str
+    member: int
+    time: int
+    day: int
+    observation: bytes | None
+    # None for an exchange that made no call: a response whose request has not arrived.
+    status: str | None = None
+    reason: str | None = None
+    batched: bool = False
+    customer: str | None = None
+    named_by: int = int(NamedBy.NOBODY)
+    server: str | None = None
+    method: str | None = None
+    tool: str | None = None
+    client: str | None = None
+    list_amount: str | None = None
+    version: int = 0
+    provisional: bool = False
+    since: int = 0
+    plan: str = ""
+    variant: str = ""
+    units: str = ""
+    flags: str = ""
+    detail: str = ""
+    park: str = ""
+    chain: int | None = None
+    further: bool = False
+    opener: str | None = None
+    closed_at: int | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.exchange}#{self.member}" if self.batched else self.exchange
+
+    @property
+    def quantities(self) -> dict[str, str]:
+        """Units besides the call itself."""
+        return dict(orjson.loads(self.units)) if self.units else {}
+
+    def usages(self) -> list[Usage]:
+        """What this row adds to its day's totals."""
+        if self.status is None:
+            return []
+        names = (
+            self.day,
+            self.customer or "",
+            self.server or "",
+            self.method or "",
+            self.tool or "",
+        )
+        if self.status != BILLED:
+            return [Usage(*names, self.status, self.reason or "", 0, 0, "", "", CALL_UNIT, 1)]
+        key = (*names, BILLED, self.reason or "", self.since, self.version, self.plan, self.variant)
+        usages = [Usage(*key, CALL_UNIT, 1)]
+        if self.units:
+            usages += [Usage(*key, unit, 1, quantity) for unit, quantity in self.quantities.items()]
+        return usages
+
+
+class Charge(msgspec.Struct, frozen=True, array_like=True):
+    """What a billed call was billed as. A change to it is a correction."""
+
+    id: str
+    time: int
+    customer: str | None
+    server: str | None
+    method: str | None
+    tool: str | None
+    variant: str
+    units: str
+    list_amount: str | None
+
+
+def charge_of(row: CallRow | None) -> Charge | None:
+    if row is None or row.status != BILLED:
+        return None
+    names = (row.customer, row.server, row.method, row.tool)
+    return Charge(row.id, row.time, *names, row.variant, row.units, row.list_amount)
+
+
+def row_of(call: Call, terms: Terms, seq: int) -> CallRow:
+    verdict = judge(call, terms)
+    message, measure, price = call.message, verdict.measure, verdict.price
+    outcome = final_outcome(call)
+    return CallRow(
+        seq,
+        call.exchange,
+        call.member,
+        call.time,
+        terms.calendar.day_of(call.time),
+        None if call.member else encode(call.observation),
+        verdict.status,
+        verdict.reason,
+        call.request.batched,
+        verdict.customer,
+        int(verdict.named_by),
+        call.identity.server,
+        message.method if verdict.readable else None,
+        message.target if verdict.readable else None,
+        message.client,
+        measure.list_amount,
+        price.version,
+        price.provisional,
+        verdict.since,
+        verdict.plan or "",
+        measure.variant,
+        orjson.dumps(dict(measure.units)).decode() if measure.units else "",
+        ",".join(flags_of(call)),
+        detail_of(call, verdict),
+        f"{outcome.park} {outcome.park_until or ''}".strip() if outcome and outcome.park else "",
+        call.chain,
+        call.further,
+        call.opener,
+        call.closed_at,
+    )
+
+
+def row_without_call(exchange: str, observation: Observation, terms: Terms, seq: int) -> CallRow:
+    day = terms.calendar.day_of(observation.time)
+    detail = "not a POST" if observation.requests else ""
+    return CallRow(seq, exchange, 0, observation.time, day, encode(observation), detail=detail)
