@@ -1,0 +1,1 @@
+"""Proving the ledger against its own observations: verdicts, totals and closed invoices."""

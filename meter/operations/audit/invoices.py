@@ -1,0 +1,80 @@
+"""Closed invoices against what they were made from, and against the ledger today."""
+
+from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
+
+import msgspec
+from msgspec.structs import replace
+
+from meter.billing.invoices import Line, minor, month_lines, total_of
+from meter.billing.periods import format_period
+from meter.billing.versions import Timeline
+from meter.ledger import invoices as stored
+from meter.ledger.database import Transaction
+from meter.ledger.invoices import Closing, InvoiceRow
+from meter.operations.audit.finding import Finding
+from meter.operations.invoicing import months_with_charges, uninvoiced
+from meter.pricing.money import EXACT, ZERO, plain
+
+
+def check_invoices(snapshot: Transaction, first: int, last: int) -> Iterator[Finding]:
+    count, highest = stored.invoice_numbers(snapshot)
+    if count != highest:
+        yield Finding("invoices: count, by their gapless numbers", str(highest), str(count))
+    closings = stored.all_closings(snapshot)
+    if not closings:
+        return
+    for closing in closings:
+        if first <= closing.period <= last:
+            for row in stored.invoice_rows(snapshot, closing.period):
+                yield from _check_invoice(snapshot, closing, row)
+    # The last close trued up every closed month, so only a later change can explain a difference.
+    late = stored.changed_since(snapshot, closings[-1].last_seq)
+    last = min(last, snapshot.state.closed_through)
+    closed = {closing.period for closing in closings if first <= closing.period <= last}
+    for month in sorted(closed.union(months_with_charges(snapshot, first, last))):
+        invoiced = stored.invoiced_for(snapshot, month)
+        for customer, amount in uninvoiced(snapshot, month).items():
+            if (month, customer) not in late:
+                actual = invoiced.get(customer, ZERO)
+                place = f"invoiced to {customer} for {format_period(month)}"
+                yield Finding(place, plain(EXACT.add(actual, amount)), plain(actual))
+
+
+def _check_invoice(snapshot: Transaction, closing: Closing, row: InvoiceRow) -> Iterator[Finding]:
+    place = f"invoice {row.number}"
+    try:
+        draft = row.read()
+    except msgspec.DecodeError:
+        yield Finding(f"{place}: document", "readable", "damaged")
+        return
+    then = Timeline(snapshot.terms.timeline.published[: closing.book_version])
+    lines = month_lines(row.customer, row.period, draft.inputs, snapshot.terms.with_timeline(then))
+    lines += [line for line in draft.invoice.lines if line.for_period is not None]
+    lines += [
+        Line("adjustment", adjustment.note, None, minor(Decimal(adjustment.amount), row.currency))
+        for adjustment in stored.adjustments_on(snapshot, row.number)
+    ]
+    total = minor(total_of(lines), row.currency)
+    for name, actual in (("total", row.total), ("printed total", draft.invoice.total)):
+        if not _same(total, actual):
+            yield Finding(f"{place}: {name}", total, actual)
+    expected = stored.items_of(replace(draft.invoice, lines=lines), row.number)
+    for name, items in (
+        ("line", stored.stored_items(snapshot, row.number)),
+        ("printed line", stored.items_of(draft.invoice, row.number)),
+    ):
+        if len(items) != len(expected):
+            yield Finding(f"{place}: count of {name}s", str(len(expected)), str(len(items)))
+        for wanted, item in zip(expected, items, strict=False):
+            for field in ("kind", "quantity", "amount"):
+                if not _same(getattr(wanted, field), getattr(item, field)):
+                    where = f"{place}, {name} {item.position}: {field}"
+                    yield Finding(where, str(getattr(wanted, field)), str(getattr(item, field)))
+
+
+def _same(expected: str | None, actual: str | None) -> bool:
+    try:
+        return expected == actual or Decimal(expected or "") == Decimal(actual or "")
+    except InvalidOperation:
+        return False

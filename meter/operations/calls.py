@@ -1,0 +1,156 @@
+"""Calls as people see them: listed, and explained one by one."""
+
+from dataclasses import asdict
+from decimal import Decimal
+from typing import Any, Final
+
+from meter.billing import observation as seen
+from meter.billing.calls import Call
+from meter.billing.identity import NamedBy
+from meter.billing.instants import format_instant
+from meter.billing.periods import Span, month_of
+from meter.billing.rating import MonthRater
+from meter.billing.reasons import BILLED, HELD, MEANINGS, STATUSES, remedy
+from meter.billing.verdict import judge
+from meter.errors import MeterError, NotFound
+from meter.ledger.database import Transaction
+from meter.ledger.neighbours import decisions_on
+from meter.ledger.queries import CallFilter, find_call, stream_calls
+from meter.ledger.replay import settled_call
+from meter.ledger.rows import CallRow
+from meter.ledger.totals import Scope, period_usage
+from meter.pricing.money import ZERO, exact, plain
+
+CALL_FIELDS: Final = (
+    *("id", "time", "customer", "server", "method", "tool", "status", "reason", "flags"),
+    *("list_amount", "client", "detail", "park", "park_until"),
+)
+
+_NAMED_BY: Final = {
+    NamedBy.PROXY: "the proxy",
+    NamedBy.KEY: "an API key",
+    NamedBy.JWT: "a verified JWT",
+    NamedBy.DEFAULT: "the default customer",
+    NamedBy.REVIEW: "a review",
+}
+_REQUEST_SEEN: Final = {
+    seen.WHOLE: "whole",
+    seen.REDUCED: "whole but for its arguments",
+    seen.HEADERS_ONLY: "headers only",
+    seen.UNREADABLE: "unreadable",
+}
+
+
+def call_filter(
+    span: Span, scope: Scope, status: str | None, reason: str | None, client: str | None = None
+) -> CallFilter:
+    """A misspelt status or reason is an error, not an empty list."""
+    if status is not None and status not in STATUSES:
+        raise MeterError(f"status: {status!r} is not one of {', '.join(STATUSES)}")
+    if reason is not None and reason not in MEANINGS:
+        raise MeterError(f"reason: {reason!r} is not one of {', '.join(sorted(MEANINGS))}")
+    return CallFilter(span, scope, status, reason, client)
+
+
+def call_json(row: CallRow) -> dict[str, Any]:
+    park, _, until = row.park.partition(" ")
+    return {
+        "id": row.id,
+        "time": format_instant(row.time),
+        "customer": row.customer,
+        "server": row.server,
+        "method": row.method,
+        "tool": row.tool,
+        "status": row.status,
+        "reason": row.reason,
+        "flags": row.flags.split(",") if row.flags else [],
+        "list_amount": row.list_amount,
+        "client": row.client,
+        "detail": row.detail or None,
+        "park": park or None,
+        "park_until": until or None,
+    }
+
+
+def require_call(transaction: Transaction, call_id: str) -> CallRow:
+    row = find_call(transaction, call_id)
+    if row is None:
+        raise NotFound(f"there is no call with the id {call_id!r}. meter calls lists them")
+    if row.status is None:
+        raise NotFound(f"{call_id!r} made no call: {row.detail or 'only its response has arrived'}")
+    return row
+
+
+def explain(transaction: Transaction, call_id: str) -> dict[str, Any]:
+    row = require_call(transaction, call_id)
+    call = settled_call(transaction, row)
+    rule = judge(call, transaction.terms).price.rule
+    history = decisions_on(transaction.connection, [row.exchange]).get(
+        (row.exchange, row.member), []
+    )
+    working = _working(transaction, row) if row.status == BILLED else []
+    with exact():
+        amount = sum((Decimal(step["amount"]) for step in working), ZERO)
+    return {
+        **call_json(row),
+        "why": MEANINGS[row.reason or ""],
+        "remedy": remedy(row.reason or "") if row.status == HELD else None,
+        "named_by": _NAMED_BY.get(NamedBy(row.named_by)),
+        "request": _REQUEST_SEEN[call.request.seen],
+        "response": _describe_response(call),
+        "rounds": [other.id for other in call.rounds or () if len(call.rounds or ()) > 1],
+        "book_version": row.version or None,
+        "price_from_later_version": row.provisional and bool(row.version),
+        "rule": rule.key if rule else None,
+        "rate": rule.rate_for(row.variant, "call").describe() if rule else None,
+        "plan": row.plan or None,
+        "variant": row.variant or None,
+        "quantities": row.quantities,
+        "working": working,
+        "currency": transaction.terms.timeline.currency,
+        "amount": None if row.status == HELD else plain(amount),
+        "decisions": [
+            {
+                **asdict(decision),
+                "time": format_instant(decision.time),
+                "amount": None if decision.amount is None else plain(decision.amount),
+            }
+            for decision in history
+        ],
+    }
+
+
+def _describe_response(call: Call) -> str | None:
+    if call.outcome is None:
+        return None
+    if call.task_outcome is not None:
+        return f"task, then {call.task_outcome.kind}"
+    return "2xx, with no body recorded" if call.outcome.kind == seen.ACCEPTED else call.outcome.kind
+
+
+def _working(transaction: Transaction, row: CallRow) -> list[dict[str, str]]:
+    """What this call adds to its month, at its own place in the month's count."""
+    timeline, month = transaction.terms.timeline, month_of(row.day)
+    scope = Scope(row.customer, row.server, row.tool)
+    rater = MonthRater(timeline, period_usage(transaction, month, scope, BILLED))
+    if not timeline.linear:
+        for day in range(month + 1, row.day):
+            for usage in period_usage(transaction, day, scope, BILLED):
+                rater.charge(usage)
+        today = Span(transaction.terms.calendar.start_of(row.day), row.time + 1)
+        for earlier in stream_calls(transaction, CallFilter(today, scope, BILLED)):
+            if earlier.seq == row.seq:
+                break
+            for usage in earlier.usages():
+                rater.charge(usage)
+    return [
+        {
+            "unit": usage.unit,
+            "label": step.label,
+            "quantity": plain(step.quantity),
+            "each": plain(step.each),
+            "amount": plain(step.amount),
+        }
+        for usage in row.usages()
+        for step in rater.working(usage)
+    ]

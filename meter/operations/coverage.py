@@ -1,0 +1,100 @@
+"""Stretches of time in which meter may have missed calls."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Final
+
+from meter.billing.instants import SECOND, format_instant, now
+from meter.billing.periods import Span
+from meter.ledger.coverage import listening_stretches, read_logs
+from meter.ledger.database import Transaction
+from meter.ledger.jobs import next_job
+from meter.ledger.queries import responses_without_request
+
+HEARTBEAT_SECONDS: Final = 2
+# A collector that was heard from this recently is taken to be listening still.
+_STILL_ALIVE: Final = 5 * HEARTBEAT_SECONDS * SECOND
+_MOST_GAPS_NAMED: Final = 10
+
+
+@dataclass(frozen=True)
+class Gap:
+    """No collector was listening. `covered` says that imported logs span all of it."""
+
+    start: int
+    end: int
+    covered: bool
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "from": format_instant(self.start),
+            "to": format_instant(self.end),
+            "covered_by_log": self.covered,
+        }
+
+    def __str__(self) -> str:
+        log = (
+            "An imported log covers it."
+            if self.covered
+            else ("No imported log covers it, so calls may be missing.")
+        )
+        start, end = (format_instant(edge - edge % 1000) for edge in (self.start, self.end))
+        return f"No collector was listening from {start} to {end}. {log}"
+
+
+def find_gaps(transaction: Transaction, span: Span) -> list[Gap]:
+    """Coverage begins with the first collector or log: before that, meter was not in use."""
+    present = now()
+    heard = [
+        Span(
+            s.started_at,
+            present if not s.stopped and present - s.seen_at < _STILL_ALIVE else s.seen_at,
+        )
+        for s in listening_stretches(transaction)
+    ]
+    logged = [
+        Span(log.first_time, log.last_time + 1)
+        for log in read_logs(transaction)
+        if log.first_time is not None and log.last_time is not None
+    ]
+    if not heard and not logged:
+        return []
+    first = min(stretch.start for stretch in (*heard, *logged))
+    gaps = []
+    for silence in _without(Span(max(span.start, first), min(span.end, present)), heard):
+        unlogged = _without(silence, logged)
+        gaps += [Gap(part.start, part.end, False) for part in unlogged]
+        gaps += [Gap(part.start, part.end, True) for part in _without(silence, unlogged)]
+    return sorted(gaps, key=lambda gap: gap.start)
+
+
+def _without(span: Span, holes: Iterable[Span]) -> list[Span]:
+    left, position = [], span.start
+    for hole in sorted(holes, key=lambda hole: hole.start):
+        if position < (end := min(hole.start, span.end)):
+            left.append(Span(position, end))
+        position = max(position, hole.end)
+    return [*left, Span(position, span.end)] if position < span.end else left
+
+
+def caveats(transaction: Transaction, span: Span) -> list[str]:
+    """Why the figures for a span may be short or about to change."""
+    gaps = sorted(find_gaps(transaction, span), key=lambda gap: gap.covered)
+    notes = [str(gap) for gap in gaps[:_MOST_GAPS_NAMED]]
+    if len(gaps) > _MOST_GAPS_NAMED:
+        notes.append(f"There are {len(gaps) - _MOST_GAPS_NAMED} more gaps. meter audit lists all.")
+    return notes + unfinished(transaction, span)
+
+
+def unfinished(transaction: Transaction, span: Span) -> list[str]:
+    notes = []
+    if orphans := responses_without_request(transaction, span):
+        notes.append(
+            f"Responses whose request has not arrived, and which are no call yet: {orphans}."
+        )
+    if next_job(transaction) is not None:
+        notes.append(
+            "Calls are still being settled after a change of prices, plans or keys. "
+            "meter serve finishes that, and so does meter db settle."
+        )
+    return notes

@@ -1,0 +1,82 @@
+"""Copying, backing up and pruning a ledger."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from meter.billing.periods import format_period
+from meter.billing.reasons import HELD
+from meter.billing.rounds import ROUND_WINDOW
+from meter.errors import MeterError, Refused
+from meter.ledger import maintenance
+from meter.ledger.database import Ledger
+from meter.ledger.totals import calls_by_reason, months_with_calls
+from meter.operations.pacing import Pacer, Progress, no_progress
+from meter.operations.resettling import catch_up
+
+
+def copy_ledger(
+    source: Ledger, target: Ledger, progress: Progress = no_progress
+) -> tuple[dict[str, int], bool]:
+    """Returns the rows of each table, and whether the source took calls after the copy began.
+
+    The target is committed only once every row has been read back and compared.
+    """
+    with source.read() as snapshot, target.write() as transaction:
+        if not maintenance.is_empty(transaction):
+            raise Refused(f"{target.name} already holds data. Copy into an empty database")
+        maintenance.allow_idling(transaction)
+        maintenance.copy_tables(snapshot, transaction, progress)
+        expected, actual = maintenance.fingerprints(snapshot), maintenance.fingerprints(transaction)
+        if differing := [name for name in expected if expected[name] != actual[name]]:
+            raise Refused(f"the copy differs in {', '.join(differing)}, so nothing was kept")
+    with source.read() as later:
+        outdated = later.state != snapshot.state
+    return {name: count for name, (count, _) in expected.items()}, outdated
+
+
+def back_up(ledger: Ledger, destination: Path, progress: Progress = no_progress) -> None:
+    """One snapshot as a SQLite file, which appears under its name only when it is whole."""
+    if destination.exists():
+        raise Refused(f"{destination} exists already. A backup never overwrites a file")
+    try:
+        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".backup-") as folder:
+            partial = Path(folder, "ledger.db")
+            partial.touch(0o600)
+            if ledger.path is None:
+                with Ledger.open(str(partial)) as target:
+                    copy_ledger(ledger, target, progress)
+            else:
+                with ledger.read() as snapshot:
+                    maintenance.backup_sqlite(snapshot, partial)
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
+            partial.rename(destination)
+    except OSError as error:
+        raise MeterError(f"{destination}: cannot be written: {error.strerror or error}") from None
+
+
+def prune(ledger: Ledger, through: int, progress: Progress = no_progress) -> int:
+    """Drop the calls of closed months up to `through`. Their totals and invoices stay."""
+    catch_up(ledger)
+    with ledger.write() as transaction:
+        state = transaction.state
+        if through > state.closed_through:
+            raise Refused(f"{format_period(through)} is not closed, so its calls are still needed")
+        for month in months_with_calls(transaction, state.pruned_through + 100, through + 99):
+            if held := sum(calls_by_reason(transaction, month, HELD).values()):
+                raise Refused(
+                    f"{format_period(month)} has {held} held call(s), which must not be dropped. "
+                    f"Decide them first: meter review list --period {format_period(month)}"
+                )
+        state.pruned_through = max(state.pruned_through, through)
+        # The last day stays, since the next month's rounds can belong to its calls.
+        horizon = transaction.terms.calendar.span_of(through).end - ROUND_WINDOW
+    pacer, total = Pacer(ledger), 0
+    while True:
+        with pacer.write() as transaction:
+            dropped = maintenance.drop_calls_before(transaction, horizon, pacer.chunk)
+        if not dropped:
+            return total
+        total += dropped
+        progress(dropped)

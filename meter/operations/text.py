@@ -1,0 +1,36 @@
+"""Checking the names, notes and amounts that people type, before they are stored."""
+
+from decimal import Decimal
+from typing import Final
+
+from meter.billing.names import MAX_NAME_BYTES, storable
+from meter.errors import MeterError
+from meter.pricing.money import parse_amount
+
+# Notes and addresses are printed on invoices.
+MAX_TEXT_BYTES: Final = 2000
+
+
+def checked_text(place: str, text: str, limit: int = MAX_TEXT_BYTES) -> str:
+    if storable(text, limit) != text:
+        raise MeterError(f"{place}: must be valid text of at most {limit} bytes, with no NUL")
+    return text
+
+
+def customer_name(name: str) -> str:
+    if not name.strip():
+        raise MeterError("customer: the name is empty")
+    return checked_text("customer", name, MAX_NAME_BYTES)
+
+
+def note_text(note: str) -> str:
+    if not note.strip():
+        raise MeterError("note: is empty. Say why, so that the decision can be defended later")
+    return checked_text("note", note)
+
+
+def typed_amount(text: str, *, signed: bool = False, place: str = "amount") -> Decimal:
+    try:
+        return parse_amount(text, signed=signed)
+    except MeterError as error:
+        raise MeterError(f"{place}: {error}") from None
