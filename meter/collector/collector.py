@@ -1,0 +1,135 @@
+"""The parts of a running collector, as the daemon and the API listener share them."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from meter.billing.instants import now
+from meter.billing.observer import Observer
+from meter.collector.book_watcher import BookWatcher
+from meter.collector.context import CurrentObserver, save_context, saved_context
+from meter.collector.group_commit import GroupCommit
+from meter.collector.metrics import Metrics
+from meter.collector.settings import Settings
+from meter.collector.signing_keys import fetch_keys
+from meter.collector.store import Store
+from meter.collector.threads import Lane
+from meter.errors import MeterError, Unavailable
+from meter.ledger.database import Ledger
+from meter.ledger.spool import Spool
+from meter.operations.publishing import read_book_file
+
+logger = logging.getLogger(__name__)
+
+
+class Collector:
+    def __init__(self, settings: Settings) -> None:
+        """Opens the ledger and publishes the watched book. Needs a running event loop."""
+        self.settings = settings
+        self.ledger = Ledger(settings.db)
+        self.metrics = Metrics()
+        self.current = CurrentObserver(settings.observer, settings.jwt)
+        self.watcher = BookWatcher(Path(settings.prices), self.ledger) if settings.prices else None
+        default_folder = f"{self.ledger.path}.spool" if self.ledger.path else "meter.spool"
+        self.spool_folder = Path(settings.spool or default_folder)
+        # Set once both listeners take calls, and cleared when the daemon begins to stop.
+        self.ready = False
+        self.stopping = threading.Event()
+        self.pruned_before = 0
+        # The customers whose budget for this month is used up.
+        self.spent: frozenset[str] = frozenset()
+        self._saved = saved_context(self.spool_folder, self.ledger)
+        self._tasks: list[asyncio.Task[None]] = []
+
+        outage = self._connect()
+        spool = Spool(self.spool_folder, self.observer.hasher.ledger_id, settings.max_spool)
+        self.store = Store(self.ledger, spool, self.metrics)
+        self.queue = GroupCommit(self.store.store)
+        self.metrics.queue.set_function(self.queue.__len__)
+        self.metrics.book_broken.set_function(lambda: bool(self.watcher and self.watcher.problem))
+        if outage is not None:
+            self.store.divert(outage)
+        for path in (*spool.foreign_segments(), *spool.set_aside_files()):
+            logger.warning("%s holds records that are not in this ledger", path)
+
+    @property
+    def observer(self) -> Observer:
+        assert self.current.observer is not None
+        return self.current.observer
+
+    def _connect(self) -> str | None:
+        """Returns why the database is away, if the collector can start without it."""
+        try:
+            self.refresh_jwt_keys()
+        except MeterError as error:
+            if self._saved is None or not self._saved.jwt_keys:
+                raise
+            self.current.jwt_keys = self._saved.jwt_keys
+            logger.warning("%s. The keys from the last run are used", error)
+        try:
+            with self.ledger.read() as snapshot:
+                has_book = snapshot.terms.timeline.latest is not None
+            if self.watcher is not None:
+                if not has_book:
+                    read_book_file(self.watcher.path)  # with no good book to keep, refuse to start
+                self.watcher.poll(at_once=True)
+            elif not has_book:
+                logger.warning("No price book is published, so tool calls are held as unpriced")
+            self.refresh()
+        except Unavailable as error:
+            if self._saved is None:
+                raise
+            self.current.adopt(self._saved)
+            return str(error)
+        return None
+
+    def refresh_jwt_keys(self) -> None:
+        if self.settings.jwt is not None:
+            self.current.jwt_keys = fetch_keys(self.settings.jwt)
+
+    def refresh(self) -> None:
+        """Catch up with books that any process has published."""
+        self.current.refresh(self.ledger)
+        with self.ledger.read() as snapshot:
+            version = snapshot.terms.timeline.in_force(now())
+            self.metrics.book_version.set(version.number if version else 0)
+            self.pruned_before = snapshot.pruned_before
+        if (context := self.current.context) is not None and context != self._saved:
+            self._saved = context
+            try:
+                save_context(self.spool_folder, self.ledger, context)
+            except OSError as error:
+                logger.warning(
+                    "The spool folder %s cannot be written: %s", self.spool_folder, error.strerror
+                )
+
+    def every(self, seconds: float, work: Callable[[], object], name: str) -> None:
+        """Run blocking `work` again and again on a thread of its own, until the daemon stops."""
+        self._tasks.append(asyncio.create_task(self._repeat(seconds, work, name)))
+
+    async def _repeat(self, seconds: float, work: Callable[[], object], name: str) -> None:
+        lane, complaint = Lane(name), ""
+        try:
+            while True:
+                try:
+                    await lane.run(work)
+                    complaint = ""
+                except Unavailable:
+                    pass  # the store says so, once
+                except Exception as error:
+                    if complaint != repr(error):
+                        known = isinstance(error, MeterError)
+                        logger.error(
+                            "%s failed%s", name, f": {error}" if known else "", exc_info=not known
+                        )
+                    complaint = repr(error)
+                await asyncio.sleep(seconds)
+        finally:
+            lane.shutdown()
+
+    def stop_repeating(self) -> None:
+        self.stopping.set()
+        for task in self._tasks:
+            task.cancel()

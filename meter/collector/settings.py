@@ -1,0 +1,58 @@
+"""How a collector is set up, and the checks that keep it from starting unsafely."""
+
+import ipaddress
+import socket
+from dataclasses import dataclass, field
+from typing import Final
+
+from meter.billing.observer import ObserverSettings
+from meter.collector.signing_keys import JwtSettings
+from meter.errors import MeterError
+
+DEFAULT_SPOOL_BYTES: Final = 1 << 30
+_BACKLOG: Final = 4096
+
+
+@dataclass(frozen=True)
+class Settings:
+    db: str = field(repr=False)
+    tap: str = "127.0.0.1:8471"
+    api: str = "127.0.0.1:8470"
+    prices: str | None = None
+    follow: tuple[str, ...] = ()
+    observer: ObserverSettings = field(default_factory=ObserverSettings)
+    jwt: JwtSettings | None = None
+    spool: str | None = None
+    max_spool: int = DEFAULT_SPOOL_BYTES
+    workers: int = 1
+    log_format: str = "text"
+    tap_token: str | None = field(default=None, repr=False)
+    admin_token: str | None = field(default=None, repr=False)
+    read_token: str | None = field(default=None, repr=False)
+    webhook_url: str | None = field(default=None, repr=False)
+    webhook_secret: str | None = field(default=None, repr=False)
+
+
+def listen(name: str, address: str, token_variable: str, has_token: bool) -> socket.socket:
+    """Bind `HOST:PORT`. Without a token, only on loopback."""
+    host, _, port = address.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) < 65536):
+        raise MeterError(f"{name}: {address!r} is not HOST:PORT, such as 127.0.0.1:8471")
+    host = host.strip("[]") or ("0.0.0.0" if ":" in address else "127.0.0.1")
+    try:
+        options = socket.getaddrinfo(host, int(port), type=socket.SOCK_STREAM)
+        family, _, _, _, resolved = min(options, key=lambda option: option[0] != socket.AF_INET)
+        if not has_token and not ipaddress.ip_address(resolved[0]).is_loopback:
+            raise MeterError(
+                f"{name}: {address} can be reached from other machines, and anyone there could "
+                f"change bills. Set {token_variable}, or listen on 127.0.0.1"
+            )
+        return socket.create_server(resolved[:2], family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise MeterError(f"{name}: cannot listen on {address}: {cause}") from None
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
