@@ -1,0 +1,45 @@
+"""The tree of commands."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from meter import __version__
+from meter.cli import audit, calls, customers, db, importing, invoice, prices, report, review, serve
+from meter.cli.options import command_group
+from meter.cli.proxy_config import proxy_config
+
+app = command_group("Turn mirrored MCP traffic into bills.", "meter report --period last-month")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"meter {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    database: Annotated[str | None, typer.Option("--db", hidden=True)] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    if database is not None:
+        os.environ["METER_DB"] = database
+
+
+app.command()(serve.serve)
+app.command()(proxy_config)
+app.command("import")(importing.import_records)
+app.command()(report.report)
+app.command()(calls.calls)
+app.command()(calls.explain)
+app.command()(audit.audit)
+app.add_typer(prices.app, name="prices")
+app.add_typer(customers.app, name="customers")
+app.add_typer(review.app, name="review")
+app.add_typer(invoice.app, name="invoice")
+app.add_typer(db.app, name="db")

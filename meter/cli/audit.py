@@ -1,0 +1,54 @@
+"""`meter audit`."""
+
+from itertools import islice
+from typing import Final
+
+import typer
+
+from meter.cli import options
+from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
+from meter.cli.output import counted, print_json, print_rows, progress, say
+
+# A ledger that is wrong throughout needs no longer list to show it.
+MAX_FINDINGS: Final = 1000
+
+
+def audit(
+    period: options.AnyPeriod = None, format: OutputFormat = Format.TABLE, db: Db = DEFAULT_DB
+) -> None:
+    """Check verdicts, totals and invoices against the observations.
+
+    Exits 1 if anything differs. Gaps in coverage are listed, and do not change the status.
+
+    Example: meter audit --period last-month
+    """
+    from meter.operations.audit.run import audit as run_audit
+    from meter.operations.coverage import find_gaps, unfinished
+
+    checked = 0
+
+    def count(done: int) -> None:
+        nonlocal checked
+        checked += done
+        advance(done)
+
+    with options.open_ledger(db) as ledger:
+        with ledger.read() as snapshot:
+            span = snapshot.terms.calendar.read_span(period, None, None, default="all")
+            gaps, notes = find_gaps(snapshot, span), unfinished(snapshot, span)
+        with progress("Auditing") as advance:
+            findings = [
+                found.as_json() for found in islice(run_audit(ledger, span, count), MAX_FINDINGS)
+            ]
+    if format is Format.JSON:
+        covering = [gap.as_json() for gap in gaps]
+        print_json({"ok": not findings, "calls": checked, "findings": findings, "gaps": covering})
+    elif findings or format is Format.CSV:
+        print_rows(format, ("place", "expected", "actual", "difference"), findings)
+    for note in (*gaps, *notes):
+        say(str(note))
+    if findings:
+        stopped = ", and stopped there" if len(findings) == MAX_FINDINGS else ""
+        say(f"The audit found {counted(len(findings), 'difference')}{stopped}.")
+        raise typer.Exit(1)
+    say(f"The audit is clean: {counted(checked, 'call')}, with their totals and invoices.")

@@ -1,0 +1,140 @@
+"""`meter calls` and `meter explain`."""
+
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Final
+
+import typer
+
+from meter.cli import options
+from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
+from meter.cli.output import print_fields, print_json, print_rows, print_table, say
+
+if TYPE_CHECKING:
+    from meter.ledger.database import Transaction
+    from meter.ledger.queries import CallFilter
+
+TABLE_ROWS: Final = 100
+
+
+def calls(
+    period: options.Period = None,
+    start: options.From = None,
+    end: options.To = None,
+    customer: options.Customer = None,
+    server: options.Server = None,
+    tool: options.Tool = None,
+    status: Annotated[
+        str | None, typer.Option(metavar="billed|free|held", help="Only this status.")
+    ] = None,
+    reason: options.Reason = None,
+    limit: Annotated[
+        int | None, typer.Option(min=0, max=10**15, metavar="N", help="Only the first N.")
+    ] = None,
+    format: OutputFormat = Format.TABLE,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """List calls in time order.
+
+    Without --limit, JSON and CSV have all of them, and a table has the latest 100.
+
+    Example: meter calls --customer acme --status held
+    """
+    from meter.operations.calls import call_filter
+
+    with options.open_ledger(db) as ledger, ledger.read() as snapshot:
+        span = snapshot.terms.calendar.read_span(period, start, end)
+        wanted = call_filter(span, options.scope_of(customer, server, tool), status, reason)
+        print_calls(snapshot, wanted, format, limit)
+
+
+def print_calls(
+    snapshot: "Transaction", wanted: "CallFilter", format: Format, limit: int | None
+) -> None:
+    from meter.ledger.queries import page_of_calls, stream_calls
+    from meter.operations.calls import CALL_FIELDS, call_json
+
+    if format is not Format.TABLE:
+        print_rows(
+            format, CALL_FIELDS, map(call_json, islice(stream_calls(snapshot, wanted), limit))
+        )
+        return
+    if limit is None:
+        latest = page_of_calls(snapshot, wanted, TABLE_ROWS + 1, newest_first=True)
+        rows, more = latest[:TABLE_ROWS][::-1], len(latest) > TABLE_ROWS
+    else:
+        rows, more = page_of_calls(snapshot, wanted, limit), False
+    shown = [
+        {
+            **call_json(row),
+            "tool": row.tool if row.tool is not None else row.method,
+            "notes": "; ".join(
+                filter(None, (row.park.replace(" ", " until "), row.detail, row.flags))
+            ),
+        }
+        for row in rows
+    ]
+    columns = (
+        "id",
+        "time",
+        "customer",
+        "server",
+        "tool",
+        "status",
+        "reason",
+        "list_amount",
+        "notes",
+    )
+    print_table(columns, shown)
+    if more:
+        say(f"These are the latest {TABLE_ROWS}. --format csv or json gives all.")
+
+
+def explain(
+    call_id: Annotated[str, typer.Argument(metavar="CALL_ID", help="An id from meter calls.")],
+    format: OutputFormat = Format.TABLE,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Say why a call got its verdict, and show the arithmetic.
+
+    Example: meter explain 775a2604deb10889ff7ee4679bb81bb9
+    """
+    from meter.operations.calls import explain as explain_call
+
+    with options.open_ledger(db) as ledger, ledger.read() as snapshot:
+        facts = explain_call(snapshot, call_id)
+    if format is Format.JSON:
+        print_json(facts)
+        return
+    version = facts["book_version"]
+    later = " (the first later one with a price)" if facts["price_from_later_version"] else ""
+    fields = [
+        ("call", facts["id"]),
+        ("time", facts["time"]),
+        ("customer", facts["customer"] and f"{facts['customer']}, named by {facts['named_by']}"),
+        *(
+            (name, facts[name])
+            for name in ("server", "method", "tool", "client", "request", "response")
+        ),
+        (
+            "parked",
+            facts["park"] and " until ".join(filter(None, (facts["park"], facts["park_until"]))),
+        ),
+        ("rounds", facts["rounds"]),
+        ("verdict", f"{facts['status']}: {facts['reason']}"),
+        *((name, facts[name]) for name in ("why", "detail", "flags", "remedy")),
+        ("book", version and f"version {version}{later}"),
+        *((name, facts[name]) for name in ("rule", "plan", "variant", "rate")),
+        ("list amount", facts["list_amount"]),
+        *(
+            ("working", "{unit}: {quantity} x {each} = {amount} ({label})".format(**step))
+            for step in facts["working"]
+        ),
+        ("amount", facts["amount"] and f"{facts['amount']} {facts['currency'] or ''}".strip()),
+        *(("decision", "{action} at {time}: {note}".format(**made)) for made in facts["decisions"]),
+    ]
+    if format is Format.CSV:
+        print_rows(
+            format, ("field", "value"), ({"field": name, "value": value} for name, value in fields)
+        )
+    else:
+        print_fields(fields)

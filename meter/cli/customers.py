@@ -1,0 +1,127 @@
+"""`meter customers`."""
+
+import getpass
+import sys
+from typing import Annotated
+
+import typer
+
+from meter.cli import options
+from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
+from meter.cli.output import counted, print_rows, progress, say
+from meter.errors import MeterError
+
+app = options.command_group(
+    "Customers, their plans and their API keys.", "meter customers set acme --plan pro"
+)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The customer.")]
+
+
+@app.command("set")
+def set_customer(
+    name: Name,
+    plan: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A plan from the price book.")
+    ] = None,
+    no_plan: Annotated[bool, typer.Option("--no-plan", help="End the plan.")] = False,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="DATE", help="When that applies. Default: today."),
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option(help="Printed on invoices. Empty clears it.")
+    ] = None,
+    tax_id: Annotated[
+        str | None, typer.Option(help="Printed on invoices. Empty clears it.")
+    ] = None,
+    stripe_id: Annotated[str | None, typer.Option(help="For meter export stripe.")] = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Add a customer, or change one. A plan starts at midnight in the book's time zone.
+
+    Example: meter customers set acme --plan pro --from 2026-03-01 --address "1 Main Street"
+    """
+    from meter.operations.customers import NO_PLAN, CustomerUpdate, update_customers
+
+    if plan is not None and no_plan:
+        raise MeterError("give either --plan or --no-plan")
+    given = {"address": address, "tax_id": tax_id, "stripe_id": stripe_id}
+    details = {key: value for key, value in given.items() if value is not None}
+    update = CustomerUpdate(name, details, NO_PLAN if no_plan else plan, start)
+    with options.open_ledger(db, create=True) as ledger, progress("Settling") as advance:
+        changed = update_customers(ledger, [update], advance)
+    say(f"Saved {name}.{_changes(changed)}")
+
+
+@app.command("list")
+def list_customers(format: OutputFormat = Format.TABLE, db: Db = DEFAULT_DB) -> None:
+    """List everyone who is registered or has called.
+
+    Example: meter customers list --format csv
+    """
+    from meter.operations import customers
+
+    with options.open_ledger(db) as ledger, ledger.read() as snapshot:
+        rows = customers.list_customers(snapshot)
+    print_rows(format, ("name", "plan", "plan_from", "keys", *customers.DETAILS), rows)
+
+
+@app.command("add-key")
+def add_key(
+    name: Name,
+    reassign: Annotated[
+        bool,
+        typer.Option("--reassign", help="Take the key, and its past calls, from another customer."),
+    ] = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Register an API key, read from stdin. Its earlier calls are released.
+
+    Only a keyed hash of it is kept.
+
+    Example: echo "$ACME_KEY" | meter customers add-key acme
+    """
+    from meter.operations import customers
+
+    key = _read_key()
+    with options.open_ledger(db, create=True) as ledger, progress("Settling") as advance:
+        changed = customers.add_key(ledger, name, key, reassign=reassign, progress=advance)
+    say(f"The key belongs to {name}.{_changes(changed)}")
+
+
+@app.command("revoke-key")
+def revoke_key(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Whose key it must be.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Revoke all of NAME's keys.")] = False,
+    at: Annotated[str, typer.Option(metavar="WHEN", help="Calls from then on are held.")] = "now",
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Revoke an API key, read from stdin. Its earlier calls stay with its customer.
+
+    Example: echo "$ACME_KEY" | meter customers revoke-key
+    """
+    from meter.operations.customers import revoke_keys
+
+    if everything and name is None:
+        raise MeterError("--all needs the customer's NAME")
+    with options.open_ledger(db) as ledger:
+        owner, count = revoke_keys(ledger, None if everything else _read_key(), name, at)
+    say(f"Revoked {counted(count, 'key')} of {owner}.")
+
+
+def _read_key() -> str:
+    from meter.operations.customers import MAX_KEY_LENGTH
+
+    if sys.stdin.isatty():
+        return getpass.getpass("API key: ")
+    data = sys.stdin.buffer.read(4 * MAX_KEY_LENGTH)
+    return data.decode(
+        "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "surrogateescape"
+    )
+
+
+def _changes(count: int) -> str:
+    return f" {counted(count, 'call')} got a new verdict or list amount." if count else ""

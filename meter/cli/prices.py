@@ -1,0 +1,222 @@
+"""`meter prices`: the commands about published versions."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from meter.cli import options, price_files
+from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
+from meter.cli.output import counted, print_json, print_rows, print_table, progress, say
+from meter.cli.price_files import BookFile
+from meter.errors import MeterError
+
+if TYPE_CHECKING:
+    from meter.ledger.database import Transaction
+    from meter.pricing.book import Book
+
+app = options.command_group(
+    "Check, edit and publish price books.", "meter prices publish prices.toml"
+)
+for command in (price_files.init, price_files.check):
+    app.command()(command)
+app.command("set", context_settings={"ignore_unknown_options": True})(price_files.set_price)
+app.command()(price_files.unset)
+app.command()(price_files.schema)
+
+
+@app.command()
+def publish(
+    file: BookFile,
+    effective: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="A date, an instant, or beginning. Default: now."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what it would move.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before repricing.")] = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Publish a book as a new version. A past date reprices the open months that it covers.
+
+    Example: meter prices publish prices.toml --effective 2026-03-01
+    """
+    from meter.billing.instants import format_instant, now
+    from meter.operations import publishing
+    from meter.operations.resettling import catch_up
+
+    draft = publishing.read_book_file(file)
+    with options.open_ledger(db, create=not dry_run) as ledger:
+        with ledger.read() as snapshot:
+            start = publishing.start_of(snapshot, draft.book, effective)
+            past = effective not in (None, "now") and start < now()
+            moved = _show_impact(snapshot, draft.book, start) if past or dry_run else 0
+        if dry_run:
+            return
+        if moved and not yes and sys.stdin.isatty():
+            typer.confirm("Publish?", abort=True, err=True)
+        publication = publishing.publish(ledger, draft, effective)
+        with progress("Settling") as advance:
+            changed = catch_up(ledger, advance)
+        with ledger.read() as snapshot:
+            later = [
+                v for v in snapshot.terms.timeline.in_order if v.starts_at > publication.starts_at
+            ]
+    if not publication.new:
+        say(f"This book is in force already, as version {publication.version}.")
+        return
+    since = format_instant(publication.starts_at) if publication.starts_at else "the beginning"
+    until = (
+        f" until version {later[0].number} starts, at {format_instant(later[0].starts_at)}"
+        if later
+        else ""
+    )
+    say(f"Published version {publication.version}, from {since}{until}.")
+    if changed:
+        say(f"{counted(changed, 'call')} got a new verdict or list amount.")
+
+
+def _show_impact(snapshot: "Transaction", book: "Book", start: int) -> int:
+    from meter.operations.simulation import impact
+    from meter.pricing.money import EXACT, plain
+
+    with progress("Working out the effect") as advance:
+        effect = impact(snapshot, book, start, advance)
+    before, after = effect.actual.total, effect.simulated.total
+    currency = snapshot.terms.timeline.currency or book.currency
+    difference = (
+        f" ({EXACT.subtract(after, before).normalize(EXACT):+f})"
+        if currency == book.currency
+        else ""
+    )
+    say(
+        f"This moves {counted(effect.moved, 'call')}. Usage in open months goes from "
+        f"{plain(before)} {currency} to {plain(after)} {book.currency}{difference}."
+    )
+    if unpriced := effect.unpriced.total():
+        say(f"{counted(unpriced, 'call')} would be held for want of a price or a quantity.")
+    return effect.moved
+
+
+@app.command()
+def show(
+    version: Annotated[int | None, typer.Argument(help="Default: the one in force.")] = None,
+    format: OutputFormat = Format.TABLE,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Print a published book as it was written.
+
+    Example: meter prices show 3 > prices.toml
+    """
+    from meter.operations.publishing import find_version, history, price_rows
+    from meter.terminal import printable
+
+    with options.open_ledger(db) as ledger, ledger.read() as snapshot:
+        stored = find_version(snapshot, version)
+        about, book = (
+            history(snapshot)[stored.version - 1],
+            snapshot.terms.timeline.book(stored.version),
+        )
+    if format is Format.JSON:
+        print_json(
+            {**about, "currency": book.currency, "prices": price_rows(book), "text": stored.text}
+        )
+    elif format is Format.CSV:
+        print_rows(format, ("section", "name", "price", "terms"), price_rows(book))
+    else:
+        say(f"Version {stored.version}, from {about['effective'] or 'the beginning'}")
+        lines = stored.text.expandtabs().split("\n")
+        sys.stdout.write("\n".join(map(printable, lines)) if sys.stdout.isatty() else stored.text)
+
+
+@app.command()
+def history(format: OutputFormat = Format.TABLE, db: Db = DEFAULT_DB) -> None:
+    """List the published versions.
+
+    Example: meter prices history
+    """
+    from meter.operations import publishing
+
+    with options.open_ledger(db) as ledger, ledger.read() as snapshot:
+        versions = publishing.history(snapshot)
+    if format is Format.TABLE:
+        versions = [{**row, "effective": row["effective"] or "the beginning"} for row in versions]
+    print_rows(format, ("version", "effective", "published", "in_force", "source"), versions)
+
+
+@app.command()
+def diff(
+    old: Annotated[
+        str, typer.Argument(metavar="A", help="A version's number, current, or a file.")
+    ],
+    new: Annotated[str, typer.Argument(metavar="B", help="The same.")],
+    format: OutputFormat = Format.TABLE,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Show what differs between two books.
+
+    Example: meter prices diff current prices.toml
+    """
+    from meter.pricing.diff import diff_books
+
+    changes = diff_books(_named_book(old, db), _named_book(new, db))
+    if not changes and format is Format.TABLE:
+        say("The books mean the same.")
+        return
+    print_rows(format, ("key", "before", "after"), map(vars, changes))
+
+
+def _named_book(name: str, db: str) -> "Book":
+    from meter.operations.publishing import find_version, read_book_file
+
+    if name != "current" and not (name.isascii() and name.isdigit()):
+        return read_book_file(Path(name)).book
+    if len(name) > 9:
+        raise MeterError(f"there is no version {name}")
+    with options.open_ledger(db) as ledger, ledger.read() as snapshot:
+        stored = find_version(snapshot, None if name == "current" else int(name))
+        return snapshot.terms.timeline.book(stored.version)
+
+
+@app.command()
+def simulate(
+    file: BookFile,
+    period: options.Period = None,
+    start: options.From = None,
+    end: options.To = None,
+    format: OutputFormat = Format.TABLE,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Show what a period would have cost under a book, beside what it did cost.
+
+    Example: meter prices simulate draft.toml --period last-month
+    """
+    from meter.operations import simulation
+    from meter.operations.publishing import read_book_file
+
+    book = read_book_file(file).book
+    with (
+        options.open_ledger(db) as ledger,
+        ledger.read() as snapshot,
+        progress("Simulating") as advance,
+    ):
+        span = snapshot.terms.calendar.read_span(period, start, end)
+        result = simulation.simulate(snapshot, book, span, advance).as_json()
+    figures = ("actual", "simulated", "difference")
+    columns = ("customer", "tool", "billed", "unpriced", *figures)
+    if format is Format.JSON:
+        print_json(result)
+    elif format is Format.CSV:
+        print_rows(format, columns, result["rows"])
+    else:
+        print_table(
+            columns,
+            result["rows"],
+            {"customer": f"total ({result['currency']})", **result["total"]},
+        )
+        if result["invoices"]:
+            print("\nInvoices, with plans' terms and rounding:")
+            print_table(("customer", *figures), result["invoices"])
+    say(f"{counted(result['total']['unpriced'], 'call')} could not be priced under this book.")

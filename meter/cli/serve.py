@@ -1,0 +1,116 @@
+"""`meter serve`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from meter.cli import options
+from meter.cli.options import DEFAULT_DB, Db
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def serve(
+    prices: Annotated[
+        str | None,
+        typer.Option(
+            envvar="METER_PRICES",
+            metavar="FILE",
+            help="A price book to publish whenever it is saved.",
+        ),
+    ] = None,
+    tap: Annotated[
+        str,
+        typer.Option(envvar="METER_TAP", metavar="HOST:PORT", help="Where the proxy mirrors to."),
+    ] = "127.0.0.1:8471",
+    api: Annotated[
+        str,
+        typer.Option(envvar="METER_API", metavar="HOST:PORT", help="The console, API and metrics."),
+    ] = "127.0.0.1:8470",
+    follow: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="METER_FOLLOW",
+            metavar="FILE",
+            help="A log of exchange records to follow. Can be repeated.",
+        ),
+    ] = None,
+    default_customer: options.DefaultCustomer = None,
+    key_header: options.KeyHeader = "Authorization",
+    max_body: options.MaxBody = "1MiB",
+    jwt_keys: options.JwtKeys = None,
+    jwt_issuer: options.JwtIssuer = None,
+    jwt_audience: options.JwtAudience = None,
+    jwt_claim: options.JwtClaim = "sub",
+    workers: Annotated[
+        int,
+        typer.Option(
+            envvar="METER_WORKERS", min=1, max=64, metavar="N", help="Processes for the tap."
+        ),
+    ] = 1,
+    spool: Annotated[
+        str | None,
+        typer.Option(
+            envvar="METER_SPOOL",
+            metavar="FOLDER",
+            help="Where calls wait while the database is away. "
+            "Default: the SQLite file's name with .spool, or meter.spool.",
+        ),
+    ] = None,
+    max_spool: Annotated[
+        str,
+        typer.Option(
+            envvar="METER_MAX_SPOOL", metavar="SIZE", help="How large the spool may grow."
+        ),
+    ] = "1GiB",
+    webhook_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="METER_WEBHOOK_URL",
+            metavar="URL",
+            help="Where alerts go, signed with METER_WEBHOOK_SECRET.",
+        ),
+    ] = None,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="METER_LOG_FORMAT", help="How to log.")
+    ] = LogFormat.TEXT,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Run the tap, the console and the API.
+
+    Tokens come from METER_TAP_TOKEN and METER_ADMIN_TOKEN. A listener with no token
+    binds only to loopback.
+
+    Example: meter serve --prices prices.toml --follow /var/log/nginx/mcp.jsonl
+    """
+    from meter.collector import daemon
+    from meter.collector.logs import set_up_logging
+    from meter.collector.loop import run_loop
+    from meter.collector.settings import Settings
+    from meter.environment import read_secret
+    from meter.web.app import make_app
+
+    settings = Settings(
+        db=db,
+        tap=tap,
+        api=api,
+        prices=prices,
+        follow=tuple(follow or ()),
+        observer=options.observer_settings(default_customer, key_header, max_body),
+        jwt=options.jwt_options(jwt_keys, jwt_issuer, jwt_audience, jwt_claim),
+        spool=spool,
+        max_spool=options.read_size("max-spool", max_spool),
+        workers=workers,
+        log_format=log_format.value,
+        tap_token=read_secret("TAP_TOKEN"),
+        admin_token=read_secret("ADMIN_TOKEN"),
+        read_token=read_secret("READ_TOKEN"),
+        webhook_url=webhook_url or None,
+        webhook_secret=read_secret("WEBHOOK_SECRET"),
+    )
+    set_up_logging(settings.log_format)
+    run_loop(daemon.serve(settings, make_app))

@@ -1,0 +1,104 @@
+"""meter as a user runs it: in processes of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import urllib.request
+
+from tests.programs import free_port
+
+
+def eventually(check, seconds=30):
+    """The first true value of `check`. The limit only ends a test that would hang."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+class Cli:
+    def __init__(self, folder, db=None, env=None):
+        self.folder = folder
+        self.db = db or folder / "meter.db"
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("METER_")}
+        self.env = {**inherited, "METER_DB": str(self.db), **(env or {})}
+
+    def command(self, *args):
+        return [sys.executable, "-m", "meter", *map(str, args)]
+
+    def run(self, *args, stdin="", status=0):
+        """`status=None` accepts any."""
+        done = subprocess.run(
+            self.command(*args),
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            cwd=self.folder,
+            env=self.env,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert status in (None, done.returncode), f"exit {done.returncode}: {done.stderr}"
+        return done
+
+    def json(self, *args, **options):
+        return json.loads(self.run(*args, "--format", "json", **options).stdout)
+
+
+class Daemon(Cli):
+    def __init__(self, folder, prices=None, args=(), env=None, db=None):
+        super().__init__(folder, db, env)
+        self.tap_port, self.api_port = free_port(), free_port()
+        self.tap = f"http://127.0.0.1:{self.tap_port}"
+        self.api = f"http://127.0.0.1:{self.api_port}"
+        self.args = list(args)
+        self.prices = folder / "prices.toml"
+        if prices is not None:
+            self.prices.write_text(prices, encoding="utf-8")
+            self.args += ["--prices", self.prices]
+        self.log_path = folder / f"meter-{self.tap_port}.log"
+        self.process = None
+
+    @property
+    def log(self):
+        return self.log_path.read_text(encoding="utf-8")
+
+    def start(self, wait=True, **options):
+        listeners = ["--tap", f"127.0.0.1:{self.tap_port}", "--api", f"127.0.0.1:{self.api_port}"]
+        with self.log_path.open("ab") as log:
+            command = self.command("serve", *listeners, *self.args)
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, cwd=self.folder, env=self.env, **options
+            )
+        if wait:
+            eventually(self.ready, 60)
+        return self
+
+    def ready(self):
+        assert self.process.poll() is None, self.log
+        try:
+            with urllib.request.urlopen(f"{self.api}/readyz", timeout=5):
+                return True
+        except OSError:
+            return False
+
+    def stop(self, number=signal.SIGTERM):
+        """Returns the exit status."""
+        self.process.send_signal(number)
+        self.process.send_signal(signal.SIGCONT)
+        try:
+            return self.process.wait(30)
+        finally:
+            self.process.kill()
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()

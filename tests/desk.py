@@ -1,0 +1,84 @@
+"""A ledger driven in process, through the operations that the CLI and the web call."""
+
+import json
+
+from meter.billing.observer import ObserverSettings
+from meter.billing.periods import Span
+from meter.collector.context import CurrentObserver
+from meter.collector.records import read_record
+from meter.ledger.queries import CallFilter, stream_calls
+from meter.ledger.totals import Scope
+from meter.ledger.writer import record
+from meter.operations import invoicing
+from meter.operations.audit.run import audit
+from meter.operations.calls import call_json, explain
+from meter.operations.customers import CustomerUpdate, update_customers
+from meter.operations.publishing import BookText, publish
+from meter.operations.report import make_report, read_grouping
+from meter.operations.resettling import catch_up
+from meter.pricing.reader import parse_book
+
+
+def book_text(text, source="test"):
+    """`currency = "USD"` is implied."""
+    text = text if "currency" in text else 'currency = "USD"\n' + text
+    return BookText(parse_book(text, source), text, source)
+
+
+def month(text):
+    return int(text.replace("-", "")) * 100
+
+
+class Desk:
+    def __init__(self, ledger):
+        self.ledger = ledger
+
+    def publish(self, text, effective=None):
+        publication = publish(self.ledger, book_text(text), effective)
+        catch_up(self.ledger)
+        return publication
+
+    def plan(self, customer, plan, start):
+        update_customers(self.ledger, [CustomerUpdate(customer, plan=plan or "", plan_from=start)])
+
+    def feed(self, *records, **settings):
+        """All in one transaction."""
+        observer = CurrentObserver(ObserverSettings(**settings), None).refresh(self.ledger)
+        batch = [read_record(json.dumps(each).encode(), observer) for each in records]
+        with self.ledger.write() as transaction:
+            return record(transaction, batch)
+
+    def calls(self):
+        with self.ledger.read() as snapshot:
+            return [call_json(row) for row in stream_calls(snapshot, CallFilter())]
+
+    def verdicts(self):
+        """Such as `billed requested`, in time order."""
+        return [f"{call['status']} {call['reason']}" for call in self.calls()]
+
+    def explain(self, call_id):
+        with self.ledger.read() as snapshot:
+            return explain(snapshot, call_id)
+
+    def report(self, by="customer,tool", period=None, start=None, end=None, **scope):
+        with self.ledger.read() as snapshot:
+            span = snapshot.terms.calendar.read_span(period, start, end, default="all")
+            return make_report(snapshot, span, read_grouping(by), Scope(**scope)).as_json()
+
+    def amount(self, **options):
+        return self.report(**options)["total"]["amount"]
+
+    def preview(self, period, customer=None):
+        with self.ledger.read() as snapshot:
+            return invoicing.preview(snapshot, month(period), customer)
+
+    def close(self, period, **options):
+        return invoicing.close_month(self.ledger, month(period), **options).invoices
+
+    def audit(self):
+        return list(audit(self.ledger, Span()))
+
+    def sql(self, statement):
+        with self.ledger.write() as transaction:
+            outcome = transaction.connection.exec_driver_sql(statement)
+            return [tuple(row) for row in outcome] if outcome.returns_rows else None
