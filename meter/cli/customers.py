@@ -12,7 +12,7 @@ from meter.cli.output import counted, print_rows, progress, say
 from meter.errors import MeterError
 
 app = options.command_group(
-    "Customers, their plans and their API keys.", "meter customers set acme --plan pro"
+    "Customers, their plans, budgets and API keys.", "meter customers set acme --plan pro"
 )
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The customer.")]
@@ -29,6 +29,17 @@ def set_customer(
         str | None,
         typer.Option("--from", metavar="DATE", help="When that applies. Default: today."),
     ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="A month's usage may come to this.")
+    ] = None,
+    no_budget: Annotated[bool, typer.Option("--no-budget", help="Remove the budget.")] = False,
+    thresholds: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERCENTS",
+            help="Shares of the budget that send an alert. At first 80,100. Empty for none.",
+        ),
+    ] = None,
     address: Annotated[
         str | None, typer.Option(help="Printed on invoices. Empty clears it.")
     ] = None,
@@ -40,15 +51,26 @@ def set_customer(
 ) -> None:
     """Add a customer, or change one. A plan starts at midnight in the book's time zone.
 
-    Example: meter customers set acme --plan pro --from 2026-03-01 --address "1 Main Street"
+    Example: meter customers set acme --plan pro --from 2026-03-01 --budget 100
     """
     from meter.operations.customers import NO_PLAN, CustomerUpdate, update_customers
 
     if plan is not None and no_plan:
         raise MeterError("give either --plan or --no-plan")
+    if budget is not None and no_budget:
+        raise MeterError("give either --budget or --no-budget")
+    if budget == "":  # as from a shell variable that was never set
+        raise MeterError("budget: is empty. Give an amount, or --no-budget to remove it")
     given = {"address": address, "tax_id": tax_id, "stripe_id": stripe_id}
     details = {key: value for key, value in given.items() if value is not None}
-    update = CustomerUpdate(name, details, NO_PLAN if no_plan else plan, start)
+    update = CustomerUpdate(
+        name,
+        details,
+        NO_PLAN if no_plan else plan,
+        start,
+        budget="" if no_budget else budget,
+        thresholds=thresholds,
+    )
     with options.open_ledger(db, create=True) as ledger, progress("Settling") as advance:
         changed = update_customers(ledger, [update], advance)
     say(f"Saved {name}.{_changes(changed)}")
@@ -56,15 +78,19 @@ def set_customer(
 
 @app.command("list")
 def list_customers(format: OutputFormat = Format.TABLE, db: Db = DEFAULT_DB) -> None:
-    """List everyone who is registered or has called.
+    """List everyone who is registered or has called, with this month's spend beside each budget.
 
     Example: meter customers list --format csv
     """
     from meter.operations import customers
+    from meter.operations.budgets import budget_states
 
     with options.open_ledger(db) as ledger, ledger.read() as snapshot:
         rows = customers.list_customers(snapshot)
-    print_rows(format, ("name", "plan", "plan_from", "keys", *customers.DETAILS), rows)
+        states = budget_states(snapshot, snapshot.terms.calendar.read_month("this-month"))
+    spend = {state["customer"]: state["spend"] for state in states}
+    columns = ("name", "plan", "plan_from", "budget", "spend", "keys", *customers.DETAILS)
+    print_rows(format, columns, ({**row, "spend": spend.get(row["name"])} for row in rows))
 
 
 @app.command("add-key")

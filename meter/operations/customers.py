@@ -1,4 +1,4 @@
-"""Customers: their details, plans and API keys."""
+"""Customers: their details, plans, budgets and API keys."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,15 @@ from meter.billing.periods import format_period
 from meter.billing.terms import Terms
 from meter.errors import Conflict, MeterError, NotFound, Refused
 from meter.ledger import customers as stored
+from meter.ledger.budgets import Budget, stored_budgets
 from meter.ledger.customers import Customer
 from meter.ledger.database import Ledger, Transaction
 from meter.ledger.jobs import Job, add_job
+from meter.operations.budgets import change_budget
 from meter.operations.pacing import Progress, no_progress
 from meter.operations.resettling import catch_up
 from meter.operations.text import checked_text, customer_name
+from meter.pricing.money import plain
 
 DETAILS: Final = ("address", "tax_id", "stripe_id")
 NO_PLAN: Final = ""
@@ -35,6 +38,9 @@ class CustomerUpdate:
     plan_from: str | None = None
     # Where the update came from, such as a file and line, for errors.
     place: str = ""
+    # An amount a month, and percentages of it such as "50,80,100". None leaves one, "" clears it.
+    budget: str | None = None
+    thresholds: str | None = None
 
 
 def update_customers(
@@ -42,17 +48,20 @@ def update_customers(
 ) -> int:
     """All or none. Returns how many calls changed their verdict or price."""
     with ledger.write() as transaction:
-        problems, replanned = [], set[str]()
+        problems, replanned, rebudgeted = [], set[str](), False
         for update in updates:
             try:
                 _apply(transaction, update, replanned)
+                rebudgeted |= change_budget(
+                    transaction, update.name, update.budget, update.thresholds
+                )
             except MeterError as error:
                 if not update.place:
                     raise
                 problems.append(f"{update.place}: {error}")
         if problems:
             raise MeterError("\n".join(problems))
-        if replanned:
+        if replanned or rebudgeted:
             transaction.revise()
     return catch_up(ledger, progress)
 
@@ -101,6 +110,7 @@ def list_customers(transaction: Transaction) -> list[dict[str, Any]]:
     """Everyone who is registered or has called."""
     terms, present = transaction.terms, now()
     registered = stored.registered_customers(transaction)
+    budgets = stored_budgets(transaction)
     keys = Counter((key.customer, key.revoked_at is None) for key in terms.keys.values())
     return [
         {
@@ -111,11 +121,18 @@ def list_customers(transaction: Transaction) -> list[dict[str, Any]]:
                 {"from": format_period(change.day), "plan": change.plan}
                 for change in terms.plans.get(name, ())
             ],
+            **_budget_json(budgets.get(name)),
             "keys": keys[name, True],
             "revoked_keys": keys[name, False],
         }
         for name in sorted(registered.keys() | stored.customers_with_calls(transaction))
     ]
+
+
+def _budget_json(budget: Budget | None) -> dict[str, Any]:
+    if budget is None:
+        return {"budget": None, "thresholds": []}
+    return {"budget": plain(budget.amount), "thresholds": list(budget.thresholds)}
 
 
 def _plan_from(terms: Terms, customer: str, instant: int) -> str | None:

@@ -1,0 +1,45 @@
+"""The outbox as people see it: listing alerts, and sending them again."""
+
+import json
+from typing import Any
+
+from meter.billing.instants import SECOND, format_instant, now
+from meter.billing.names import storable
+from meter.errors import NotFound
+from meter.ledger.database import Ledger, Transaction
+from meter.ledger.outbox import Alert, latest_alerts, make_due
+
+
+def list_alerts(transaction: Transaction, limit: int) -> list[dict[str, Any]]:
+    """The newest first. `state` is waiting, delivered or failed."""
+    return [_alert_json(alert) for alert in latest_alerts(transaction, limit)]
+
+
+def _alert_json(alert: Alert) -> dict[str, Any]:
+    message = json.loads(alert.body)
+    unsent = "failed" if alert.due_at is None else "waiting"
+    return {
+        "id": alert.id,
+        "time": _whole_seconds(alert.created_at),
+        "type": alert.type,
+        "state": unsent if alert.delivered_at is None else "delivered",
+        "attempts": alert.attempts,
+        "next_attempt": _whole_seconds(alert.due_at),
+        "delivered_at": _whole_seconds(alert.delivered_at),
+        "error": alert.error,
+        "summary": message["data"]["summary"],
+        "data": message["data"],
+    }
+
+
+def _whole_seconds(instant: int | None) -> str | None:
+    return None if instant is None else format_instant(instant - instant % SECOND)
+
+
+def retry_alerts(ledger: Ledger, alert_id: str | None = None) -> int:
+    """Start the attempts anew for one alert, or for all whose last attempt failed."""
+    with ledger.write() as transaction:
+        count = make_due(transaction, alert_id and storable(alert_id), now())
+    if alert_id is not None and not count:
+        raise NotFound(f"there is no alert {alert_id!r}. meter alerts list shows them")
+    return count
