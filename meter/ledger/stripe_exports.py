@@ -1,0 +1,63 @@
+"""How far each invoice has come on its way to Stripe."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from sqlalchemy import BigInteger, Boolean, Column, Table, Text, select
+
+from meter.ledger.database import Transaction
+from meter.ledger.tables import invoices, key, metadata, required
+from meter.ledger.upsert import upsert
+
+NOT_SENT: Final = "not_sent"
+SENDING: Final = "sending"
+SENT: Final = "sent"
+FAILED: Final = "failed"
+
+stripe_exports = Table(
+    "stripe_exports",
+    metadata,
+    key("invoice", BigInteger),
+    key("live", Boolean),
+    required("state", Text),
+    Column("stripe_customer", Text),
+    Column("stripe_id", Text),
+    required("detail", Text),
+)
+
+
+@dataclass(frozen=True)
+class StripeExport:
+    invoice: int
+    # Kept apart, so that a trial with a test key does not pass for the real thing.
+    live: bool
+    state: str = NOT_SENT
+    # Saved before the first request: this is where a draft may be, even if no answer came.
+    stripe_customer: str | None = None
+    # The one Stripe invoice that may get this invoice's lines.
+    stripe_id: str | None = None
+    detail: str = ""
+
+
+def stripe_export(transaction: Transaction, invoice: int, live: bool) -> StripeExport:
+    query = select(stripe_exports).filter_by(invoice=invoice, live=live)
+    row = transaction.connection.execute(query).first()
+    return StripeExport(invoice, live) if row is None else StripeExport(*row)
+
+
+def save_stripe_export(transaction: Transaction, export: StripeExport) -> None:
+    upsert(transaction, stripe_exports, vars(export))
+
+
+def stripe_exports_of(transaction: Transaction, month: int) -> dict[int, StripeExport]:
+    """For each invoice of the month its live export, or else its trial."""
+    query = (
+        select(invoices.c.number, stripe_exports)
+        .outerjoin(stripe_exports, stripe_exports.c.invoice == invoices.c.number)
+        .where(invoices.c.period == month)
+        .order_by(invoices.c.number, stripe_exports.c.live)
+    )
+    return {
+        number: StripeExport(number, True) if row[0] is None else StripeExport(*row)
+        for number, *row in transaction.connection.execute(query)
+    }
