@@ -1,0 +1,96 @@
+"""Two whole months and this one so far, made up, and entered the way real traffic would be."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from importlib.resources import files
+from typing import Final
+
+from meter.billing.instants import SECOND, format_instant, now
+from meter.billing.observer import ObserverSettings
+from meter.billing.periods import Calendar, format_period, next_month, previous_month, to_date
+from meter.collector.context import CurrentObserver
+from meter.collector.importer import Importer
+from meter.demo.history_traffic import COMPANIES, Record, calls_on, doubtful_calls, plain_call
+from meter.errors import MeterError, Refused
+from meter.ledger.database import Ledger
+from meter.operations.customers import CustomerUpdate, update_customers
+from meter.operations.invoicing import close_month
+from meter.operations.publishing import BookText, publish
+from meter.operations.resettling import catch_up
+from meter.pricing.editing import set_price
+from meter.pricing.reader import parse_book
+
+SOURCE: Final = "sample history"
+_DAILY_GROWTH: Final = 0.005
+
+
+def fill_history(ledger: Ledger) -> None:
+    """The oldest month ends up closed. Last month and this one are open, and have held calls.
+
+    The log ends at this instant, so a collector that is already listening leaves no gap.
+    """
+    with ledger.read() as snapshot:
+        if snapshot.terms.timeline.latest is not None:
+            raise Refused(f"{ledger.name}: is in use, and sample history needs an empty ledger")
+    calendar = Calendar()
+    last_month = previous_month(calendar.month_of(now()))
+    oldest = previous_month(last_month)
+    _publish_books(ledger, last_month)
+    _register_customers(ledger, oldest)
+    _import(ledger, "sample-traffic.jsonl", _traffic(oldest))
+    close_month(ledger, oldest)
+    # It arrives after its month was closed, and so becomes an adjustment on the next invoice.
+    late = plain_call(calendar.start_of(last_month) - 40 * SECOND, COMPANIES[1], "deep_research")
+    _import(ledger, "sample-late.jsonl", [late])
+
+
+def _publish_books(ledger: Ledger, last_month: int) -> None:
+    first = files("meter.demo").joinpath("history.toml").read_text("utf-8")
+    second = set_price(first, "fetch_page", "0.025", source=SOURCE, section=("tools",))
+    for text, effective in ((first, None), (second, format_period(last_month))):
+        publish(ledger, BookText(parse_book(text, SOURCE), text, SOURCE), effective)
+    catch_up(ledger)
+
+
+def _register_customers(ledger: Ledger, oldest: int) -> None:
+    alder, brightwater, cobalt, dunmore, _, fathom = COMPANIES
+    plans = (
+        (alder, "enterprise", oldest),
+        (brightwater, "pro", oldest),
+        (cobalt, "pro", oldest),
+        (dunmore, "starter", oldest),
+        (dunmore, "pro", next_month(oldest) + 16),
+        (fathom, "starter", oldest),
+    )
+    details = [
+        CustomerUpdate(c.name, {"address": c.address, "tax_id": c.tax_id}) for c in COMPANIES
+    ]
+    changes = [
+        CustomerUpdate(company.name, plan=plan, plan_from=format_period(start))
+        for company, plan, start in plans
+    ]
+    update_customers(ledger, details + changes)
+
+
+def _traffic(oldest: int) -> Iterator[Record]:
+    calendar, present, first_day = Calendar(), now(), to_date(oldest)
+    cut_off = format_instant(present)
+    yield plain_call(calendar.start_of(oldest), COMPANIES[0])
+    for age in range((to_date(calendar.day_of(present)) - first_day).days + 1):
+        records = calls_on(first_day + timedelta(days=age), 1 + age * _DAILY_GROWTH)
+        yield from (record for record in records if record["time"] < cut_off)
+    yield from doubtful_calls(calendar.start_of(next_month(oldest) + 26) + 52_000 * SECOND)
+    yield from doubtful_calls(present - SECOND)
+    yield plain_call(now(), COMPANIES[0])
+
+
+def _import(ledger: Ledger, name: str, records: Iterable[Record]) -> None:
+    def refuse(message: str) -> None:
+        raise MeterError(message)
+
+    current = CurrentObserver(ObserverSettings(), None)
+    lines = [json.dumps(record) for record in sorted(records, key=lambda record: record["time"])]
+    log = io.BufferedReader(io.BytesIO("\n".join(lines).encode()))
+    Importer(ledger, lambda: current.refresh(ledger), refuse).import_stream(log, name)

@@ -1,0 +1,110 @@
+import html
+import re
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from meter.operations.customers import CustomerUpdate, update_customers
+from meter.operations.invoice_page import invoice_page, stylesheet
+from tests.exchanges import call
+from tests.programs import program
+
+BOOK = """
+timezone = "Asia/Tokyo"
+[seller]
+name = "Example Tools"
+address = "1 Example Street\\nSpringfield"
+[tools]
+"*" = "0.334"
+search.graduated = [{ up_to = 2, each = "1000.5" }, { each = "0.025" }]
+[plans.pro]
+credit = "0.50"
+"""
+
+
+@pytest.fixture
+def desk(sqlite_desk):
+    sqlite_desk.publish(BOOK)
+    sqlite_desk.plan("acme", "pro", "2026-03-01")
+    sqlite_desk.feed(*(call() for _ in range(3)), call("fetch"), call(customer="beta"))
+    return sqlite_desk
+
+
+def words(markup):
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", markup)).split())
+
+
+def rows(page):
+    return [words(row) for row in re.findall("<tr.*?</tr>", page, re.DOTALL)]
+
+
+def test_each_tier_shows_its_working(desk):
+    assert rows(invoice_page(desk.close("2026-03")[:1])) == [
+        "Description Quantity Each Amount, USD",
+        "fetch 1 0.334 0.33",
+        "search 3 2,001.03",
+        "tier 1, up to 2 2 1,000.50 2,001.00",
+        "tier 2, over 2 1 0.025 0.025",
+        "Usage 2,001.36",
+        "Included usage, plan pro −0.50",
+        "Total due 2,000.86",
+    ]
+
+
+def test_parties_and_dates_are_those_of_the_books_time_zone(desk):
+    details = {"address": "東京都\u3000港区\n1-1", "tax_id": "T123"}
+    update_customers(desk.ledger, [CustomerUpdate("acme", details)])
+    invoice = desk.close("2026-03")[0]
+    invoice.issued_at = "2026-04-01T16:00:00Z"
+    assert (
+        "From Example Tools 1 Example Street Springfield Billed to acme 東京都 港区 1-1 "
+        "Tax ID T123 Period 1 to 31 March 2026 Issued 2 April 2026"
+    ) in words(invoice_page([invoice]))
+
+
+def test_a_preview_cannot_be_taken_for_an_invoice(desk):
+    preview = invoice_page(desk.preview("2026-03"))
+    assert preview.count("Preview, not an invoice") == 2
+    assert "Total due" not in preview
+    closed = words(invoice_page(desk.close("2026-03"), "/invoice.css"))
+    assert "Invoice 2" in closed
+    assert "preview" not in closed.lower()
+
+
+def test_yen_have_no_decimals_and_no_digit_is_lost(sqlite_desk):
+    sqlite_desk.publish('currency = "JPY"\n[tools]\nsearch = "999999999999999"')
+    sqlite_desk.feed(*(call() for _ in range(11)))
+    assert rows(invoice_page(sqlite_desk.preview("2026-03")))[1] == (
+        "search 11 999,999,999,999,999 10,999,999,999,999,989"
+    )
+
+
+def test_names_stay_text(desk):
+    name = "</title><img src=x onerror=alert(1)>\u202e"
+    desk.feed(call(name, customer=name))
+    update_customers(desk.ledger, [CustomerUpdate(name, {"address": name, "tax_id": name})])
+    page = invoice_page(desk.preview("2026-03", name))
+    assert "<img" not in page
+    assert page.count("&lt;img src=x onerror=alert(1)&gt;\\u202e") == 5
+
+
+def test_the_style_is_either_inside_or_linked(desk):
+    alone, linked = (invoice_page(desk.preview("2026-03"), url) for url in (None, "/a.css?b&c"))
+    assert stylesheet() in alone
+    assert not re.search(r"href=|src=|url\(|@import", alone)
+    assert '<link rel="stylesheet" href="/a.css?b&amp;c">' in linked
+    assert not re.search("<style|style=|<script", linked)
+
+
+def test_no_invoices_is_a_page_that_says_so():
+    assert "Nobody owes anything" in invoice_page([])
+
+
+def test_each_invoice_prints_on_its_own_sheet_and_fits_a_phone(desk):
+    desk.feed(call("x" * 200))
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(viewport={"width": 390, "height": 800})
+        page.set_content(invoice_page(desk.close("2026-03")))
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 2
