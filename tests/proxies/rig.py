@@ -7,7 +7,6 @@ import socket
 import subprocess
 import tempfile
 import threading
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,18 +16,11 @@ import typer
 from typer.testing import CliRunner
 
 from meter.cli.proxy_config import proxy_config
+from tests.daemon import eventually
 from tests.programs import free_port, missing, program
 
 NJS_MODULE = Path("/usr/lib/nginx/modules/ngx_http_js_module.so")
 RESULT = b'{"jsonrpc":"2.0","id":1,"result":{"content":[]}}'
-
-
-def wait_for(find, what="the condition", seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (found := find()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
-    return found
 
 
 def run_proxy_config(*arguments, env=None):
@@ -128,7 +120,7 @@ class StandIn(ThreadingHTTPServer):
         """Peers hang up on purpose."""
 
     def wait(self, count=1):
-        wait_for(lambda: len(self.received) >= count, f"{count} requests")
+        eventually(lambda: len(self.received) >= count)
         return self.received
 
 
@@ -151,7 +143,7 @@ class RunningProxy:
         return self.folder / "calls.jsonl"
 
     def records(self, count=1):
-        wait_for(lambda: self.log.read_bytes().count(b"\n") >= count, f"{count} log lines")
+        eventually(lambda: self.log.read_bytes().count(b"\n") >= count)
         return [json.loads(line) for line in self.log.read_bytes().splitlines()]
 
 
@@ -198,10 +190,10 @@ def proxy(name, upstream_port, tap_port, *flags, log=False, token=None, checks="
                 command, cwd=folder, env=environment, stdout=out, stderr=errors
             )
         try:
-            wait_for(lambda: process.poll() is not None or _listens(port), name)
+            eventually(lambda: process.poll() is not None or _listens(port))
             assert process.poll() is None, output.read_text()
             if name == "traefik":  # it listens before it has read its routes
-                wait_for(lambda: post(port, None, method="OPTIONS")[0] != 404, "Traefik's routes")
+                eventually(lambda: post(port, None, method="OPTIONS")[0] != 404)
             yield RunningProxy(port, folder, process)
         finally:
             if name == "traefik":  # it would wait ten seconds for open streams

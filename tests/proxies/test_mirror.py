@@ -11,6 +11,7 @@ from collections import Counter
 
 import pytest
 
+from tests.daemon import eventually
 from tests.programs import free_port
 from tests.proxies.rig import (
     RESULT,
@@ -20,7 +21,6 @@ from tests.proxies.rig import (
     proxy,
     stand_in_server,
     stand_in_tap,
-    wait_for,
 )
 
 FORGED = {
@@ -106,7 +106,7 @@ def test_traefik_takes_the_customer_from_an_auth_service(server, tap):
         source = f"forward-auth:http://127.0.0.1:{auth.port}/check"
         with proxy("traefik", server.port, tap.port, "--customer-from", source) as front:
             post(front.port, call_body(), FORGED)
-            copy = wait_for(lambda: [each for each in tap.received if each.method == "POST"])[0]
+            copy = eventually(lambda: [each for each in tap.received if each.method == "POST"])[0]
     assert copy.headers.get_all("Meter-Customer") == ["acme"]
 
 
@@ -181,7 +181,7 @@ def test_a_frozen_tap_holds_up_no_call_and_gets_every_copy(name, server):
             assert connection.getresponse().read() == RESULT
         tap.wait(10)
         thawed.set()
-        wait_for(lambda: len(hung_up) == 10)
+        eventually(lambda: len(hung_up) == 10)
     # All ten were still open, so no call had waited for the copy before it to time out.
     assert not any(hung_up)
 
