@@ -6,6 +6,7 @@ from meter.billing import observation as seen
 from meter.billing.calls import Call
 from meter.billing.observation import Reply
 from meter.billing.reasons import BILLED, FREE, HELD
+from meter.billing.versions import Price
 from meter.pricing.book import Book, Rule
 
 Status = tuple[str, str]
@@ -33,12 +34,14 @@ def is_readable(call: Call, book: Book | None) -> bool:
     return not nameless or bool(message.marks & seen.BAD_SENTINEL)
 
 
-def status_of(call: Call, book: Book | None, rule: Rule | None) -> Status:
+def status_of(call: Call, book: Book | None, price: Price) -> Status:
     """For a readable call, before its customer, price and quantities are considered."""
-    message = call.message
+    message, rule = call.message, price.rule
     metered = message.target is not None and (rule is not None or message.method == seen.TOOL_CALL)
     if call.outcome is not None and metered and call.answered:
-        return _from_response(call, call.task_outcome or call.outcome, book, rule)
+        # A later version lends a call its price, but not its view of what is billable.
+        own_rule = None if price.provisional else rule
+        return _from_response(call, call.task_outcome or call.outcome, book, own_rule)
     if not metered or message.kind != "request" or message.marks & seen.HEADER_FAULT:
         return _from_faulty_or_unmetered(call, metered)
     return _from_request(call, book, rule)

@@ -77,7 +77,7 @@ def judge(call: Call, terms: Terms) -> Verdict:
     elif not readable:
         status, reason = HELD, "unreadable"
     else:
-        status, reason = status_of(call, book, price.rule)
+        status, reason = status_of(call, book, price)
         if status == BILLED and call.observation.after_prune:
             status, reason = HELD, "pruned"
 

@@ -1,0 +1,13 @@
+import pytest
+
+from tests.cli.runner import Runner
+
+BOOK = 'currency = "USD"\n\n[tools]\nsearch = "0.01"  # our best seller\n'
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """With `prices.toml` published."""
+    runner = Runner(tmp_path)
+    runner.run("prices", "publish", runner.write("prices.toml", BOOK))
+    return runner

@@ -1,0 +1,113 @@
+import gzip
+import os
+import subprocess
+import threading
+
+import pytest
+
+from meter.billing.observer import ObserverSettings
+from meter.collector.context import CurrentObserver
+from meter.collector.follow import Follower
+from meter.collector.importer import Importer
+from tests.daemon import Cli, eventually
+from tests.exchanges import as_lines, call
+
+
+class Log:
+    def __init__(self, folder, desk):
+        self.path, self.rotated = folder / "mcp.jsonl", folder / "mcp.jsonl.1"
+        self.desk, self.complaints = desk, []
+        self.restart()
+
+    def restart(self):
+        if hasattr(self, "follower"):
+            self.follower.close()
+        ledger, current = self.desk.ledger, CurrentObserver(ObserverSettings(), None)
+        self.importer = Importer(ledger, lambda: current.refresh(ledger), self.complaints.append)
+        self.follower = Follower(self.path, self.importer)
+
+    def append(self, ids, path=None):
+        self.write(as_lines(call(id=name) for name in ids), path)
+
+    def write(self, text, path=None):
+        with (path or self.path).open("a") as file:
+            file.write(text)
+
+    def taken(self):
+        self.follower.poll(threading.Event())
+        return "".join(row["id"] for row in self.desk.calls())
+
+
+@pytest.fixture
+def log(tmp_path, desk):
+    log = Log(tmp_path, desk)
+    yield log
+    log.follower.close()
+
+
+def test_a_half_written_line_waits(log):
+    assert log.taken() == ""
+    line = as_lines([call(id="b")])
+    log.append("a")
+    log.write(line[:40])
+    assert log.taken() == "a"
+    log.write(line[40:] + "broken\n")
+    assert log.taken() == "ab"
+    assert [complaint.split(": ")[0] for complaint in log.complaints] == [f"{log.path}:3"]
+
+
+@pytest.mark.parametrize("name", ["mcp.jsonl.1", "archived"])
+def test_rotation_by_renaming(log, name):
+    log.append("a")
+    assert log.taken() == "a"
+    log.append("b")
+    old = log.path.rename(log.path.with_name(name))
+    log.append("d")
+    assert log.taken() == "abd"
+    log.append("c", old)
+    assert log.taken() == "abcd"
+
+
+def test_rotation_by_copying_and_truncating(log):
+    log.append("a")
+    assert log.taken() == "a"
+    log.append("b")
+    log.rotated.write_bytes(log.path.read_bytes())
+    os.truncate(log.path, 0)
+    log.append("cde")
+    assert log.taken() == "abcde"
+
+
+def test_a_restart_reads_on_through_what_was_rotated_meanwhile(log):
+    ancient = log.path.with_name("mcp.jsonl.9")
+    log.append("z", ancient)
+    os.utime(ancient, (0, 0))
+    log.append("a")
+    assert log.taken() == "a"
+    log.restart()
+    log.append("b")
+    log.path.with_name("mcp.jsonl.2.gz").write_bytes(gzip.compress(log.path.read_bytes()))
+    log.path.unlink()
+    log.append("c", log.rotated)
+    log.append("d")
+    assert log.taken() == "abcd"
+    assert log.importer.counts.records == 3
+
+
+def test_a_file_that_is_rewritten_with_the_same_start(log):
+    log.append("ab")
+    assert log.taken() == "ab"
+    log.path.write_text("")
+    log.append("acd")
+    assert log.taken() == "abcd"
+
+
+def test_import_follows_until_it_is_stopped(tmp_path, log):
+    cli = Cli(tmp_path, log.desk.ledger.location)
+    with subprocess.Popen(cli.command("import", "--follow", log.path), env=cli.env) as following:
+        try:
+            log.append("a")
+            assert eventually(log.desk.calls)[0]["id"] == "a"
+        finally:
+            following.terminate()
+    assert following.returncode == 0

@@ -1,0 +1,88 @@
+"""The limits on connections and slow senders, with the limits made small."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+
+from meter.billing.hashing import Hasher
+from meter.billing.observer import Observer, ObserverSettings
+from meter.collector import group_commit, listener, tap
+from meter.collector.group_commit import GroupCommit
+
+HEAD = b"POST / HTTP/1.1\r\nHost: x\r\n"
+
+
+@asynccontextmanager
+async def tapped():
+    """Yields a function that connects and sends, and the observations that were stored."""
+    stored, writers = [], []
+
+    async def store(group):
+        stored.extend(observation.requests[0].messages[0] for _, observation in group)
+        return True
+
+    async def send(data):
+        reader, writer = await asyncio.open_connection(*address)
+        writers.append(writer)
+        writer.write(data)
+        return reader
+
+    served = tap.Tap(
+        Observer(Hasher(b"key"), [], ObserverSettings()), GroupCommit(store), None, 1000
+    )
+    bound = socket.create_server(("127.0.0.1", 0))
+    address = bound.getsockname()
+    await served.listener.start(bound)
+    yield send, stored
+    for writer in writers:
+        writer.close()
+    await served.listener.stop()
+
+
+async def test_headers_that_never_end_lose_their_connection(monkeypatch):
+    monkeypatch.setattr(listener, "IDLE_SECONDS", 0.05)
+    async with tapped() as (send, stored):
+        assert await (await send(HEAD)).read() == b""
+        assert stored == []
+
+
+async def test_connections_past_the_limit_are_closed(monkeypatch):
+    monkeypatch.setattr(listener, "MAX_CONNECTIONS", 2)
+    async with tapped() as (send, _):
+        for _ in range(2):
+            assert b"204" in await (await send(HEAD + b"\r\n")).readline()
+        assert await (await send(b"")).read() == b""
+
+
+async def test_a_header_past_the_limit_is_refused():
+    async with tapped() as (send, _):
+        reader = await send(HEAD + b"X: " + b"x" * (listener.MAX_HEADER_BYTES + 1) + b"\r\n\r\n")
+        assert b"400" in await reader.readline()
+
+
+async def test_bodies_in_flight_are_bounded_together(monkeypatch):
+    monkeypatch.setattr(tap, "MAX_BUFFERED_BYTES", 10)
+    async with tapped() as (send, stored):
+        assert (
+            b"204"
+            in await (await send(HEAD + b"Content-Length: 99\r\n\r\n" + b" " * 50)).readline()
+        )
+        assert "too many large bodies" in stored[0].detail
+
+
+async def test_calls_that_arrive_during_a_commit_share_the_next(monkeypatch):
+    monkeypatch.setattr(group_commit, "MAX_QUEUE", 3)
+    groups, release = [], asyncio.Event()
+
+    async def store(group):
+        groups.append(group)
+        return await release.wait()
+
+    queue = GroupCommit(store)
+    first = queue.submit(["a"])
+    await asyncio.sleep(0)
+    later = [queue.submit([name]) for name in "bcde"]
+    assert not first.done()
+    release.set()
+    assert await asyncio.gather(first, *later) == [True, True, True, True, False]
+    assert groups == [["a"], ["b", "c", "d"]]
