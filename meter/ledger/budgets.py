@@ -3,14 +3,27 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
-from sqlalchemy import Table, Text, delete, select
+import msgspec
+from sqlalchemy import Select, Table, Text, delete, exists, func, select, tuple_, union
 
 from meter.billing.rating import Usage
 from meter.billing.reasons import BILLED
 from meter.ledger.bulk import among, listed
 from meter.ledger.database import Transaction
-from meter.ledger.tables import DecimalText, Name, key, metadata, required, totals
+from meter.ledger.packed import read_packed
+from meter.ledger.rows import Charge
+from meter.ledger.tables import (
+    DecimalText,
+    Name,
+    calls,
+    corrections,
+    key,
+    metadata,
+    required,
+    totals,
+)
 from meter.ledger.upsert import upsert
 from meter.pricing.money import plain
 
@@ -31,12 +44,13 @@ class Budget:
 
 
 def stored_budgets(transaction: Transaction, customer: str | None = None) -> dict[str, Budget]:
-    query = select(budgets).order_by(budgets.c.customer)
+    query = select(budgets)
     if customer is not None:
         query = query.where(budgets.c.customer == customer)
+    rows = read_packed(transaction, query, list[tuple[str, str, str]])
     return {
         name: Budget(Decimal(amount), tuple(int(each) for each in thresholds.split(",") if each))
-        for name, amount, thresholds in transaction.connection.execute(query)
+        for name, amount, thresholds in sorted(rows)
     }
 
 
@@ -50,12 +64,38 @@ def save_budget(transaction: Transaction, customer: str, budget: Budget | None) 
 
 
 def billed_usage(transaction: Transaction, month: int, customers: Collection[str]) -> list[Usage]:
-    """In time order within each counter."""
-    query = select(totals).where(
-        totals.c.period == month,
-        among(totals.c.customer, "customers"),
-        totals.c.status == BILLED,
-        (totals.c.calls != 0) | (totals.c.quantity != "0"),
+    query = _billed(month).where(among(totals.c.customer, "customers"))
+    return read_packed(transaction, query, list[Usage], customers=listed(customers))
+
+
+def usage_added_to(transaction: Transaction, month: int, seq: int) -> list[Usage]:
+    """The whole month's usage of each tool for which a budget gained a billed call after `seq`."""
+    names = ("customer", "server", "method", "tool")
+    # The upper bound keeps both planners on the keys, whatever their statistics.
+    since = seq + 1, transaction.state.last_seq
+    corrected = select(corrections.c.call_seq).where(corrections.c.seq.between(*since))
+    tools = select(*(func.coalesce(calls.c[name], "").label(name) for name in names)).where(
+        calls.c.status == BILLED, exists().where(budgets.c.customer == calls.c.customer)
     )
-    rows = transaction.connection.execute(query, {"customers": listed(customers)}).all()
-    return sorted((Usage(*row) for row in rows), key=lambda usage: usage.since)
+    gained = union(
+        tools.where(calls.c.seq.between(*since)), tools.where(calls.c.seq.in_(corrected))
+    ).subquery()
+    chosen = tuple_(*(totals.c[name] for name in names)).in_(select(gained))
+    return read_packed(transaction, _billed(month).where(chosen), list[Usage])
+
+
+def customers_corrected(transaction: Transaction, seq: int) -> set[str | None]:
+    """Those who had a charge changed or taken back after `seq`."""
+    query = select(corrections.c.previous).where(
+        corrections.c.seq.between(seq + 1, transaction.state.last_seq),
+        corrections.c.previous.is_not(None),
+    )
+    return {
+        msgspec.json.decode(previous, type=Charge).customer
+        for (previous,) in read_packed(transaction, query, list[tuple[str]])
+    }
+
+
+def _billed(month: int) -> Select[*tuple[Any, ...]]:
+    in_use = (totals.c.calls != 0) | (totals.c.quantity != "0")
+    return select(totals).where(totals.c.period == month, totals.c.status == BILLED, in_use)

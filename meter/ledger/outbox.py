@@ -49,7 +49,7 @@ class Alert(msgspec.Struct, array_like=True):
     # The JSON that is signed and sent, the same at every attempt.
     body: str
     attempts: int = 0
-    # When it may next be tried. None once it is delivered or given up.
+    # When it may next be tried. None if it is delivered, given up or not to be sent.
     due_at: int | None = None
     delivered_at: int | None = None
     error: str | None = None

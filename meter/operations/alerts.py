@@ -11,18 +11,17 @@ from meter.ledger.outbox import Alert, latest_alerts, make_due
 
 
 def list_alerts(transaction: Transaction, limit: int) -> list[dict[str, Any]]:
-    """The newest first. `state` is waiting, delivered or failed."""
+    """The newest first. `state` is waiting, delivered, failed or skipped."""
     return [_alert_json(alert) for alert in latest_alerts(transaction, limit)]
 
 
 def _alert_json(alert: Alert) -> dict[str, Any]:
     message = json.loads(alert.body)
-    unsent = "failed" if alert.due_at is None else "waiting"
     return {
         "id": alert.id,
         "time": _whole_seconds(alert.created_at),
         "type": alert.type,
-        "state": unsent if alert.delivered_at is None else "delivered",
+        "state": _state(alert),
         "attempts": alert.attempts,
         "next_attempt": _whole_seconds(alert.due_at),
         "delivered_at": _whole_seconds(alert.delivered_at),
@@ -30,6 +29,14 @@ def _alert_json(alert: Alert) -> dict[str, Any]:
         "summary": message["data"]["summary"],
         "data": message["data"],
     }
+
+
+def _state(alert: Alert) -> str:
+    if alert.delivered_at is not None:
+        return "delivered"
+    if alert.due_at is not None:
+        return "waiting"
+    return "failed" if alert.attempts else "skipped"
 
 
 def _whole_seconds(instant: int | None) -> str | None:

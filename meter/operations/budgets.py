@@ -1,12 +1,13 @@
 """Budgets: setting them, and how much of each a month has used."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from itertools import islice
+from operator import attrgetter
 from typing import Any, Final
 
-from meter.billing.rating import MonthRater
+from meter.billing.rating import MonthRater, Usage
 from meter.errors import MeterError
 from meter.ledger.budgets import Budget, billed_usage, save_budget, stored_budgets
 from meter.ledger.database import Transaction
@@ -60,16 +61,27 @@ def change_budget(
     return new != old
 
 
+def charges(transaction: Transaction, usages: list[Usage]) -> Iterator[tuple[Usage, Decimal]]:
+    """As in the report. A tool that is among `usages` must be there with its whole month."""
+    charge = MonthRater(transaction.terms.timeline, usages).charge
+    for usage in sorted(usages, key=attrgetter("since")):
+        yield usage, charge(usage)
+
+
+def month_charges(
+    transaction: Transaction, month: int, customers: Iterable[str]
+) -> Iterator[tuple[Usage, Decimal]]:
+    waiting = iter(customers)
+    while some := list(islice(waiting, _CUSTOMERS_AT_ONCE)):
+        yield from charges(transaction, billed_usage(transaction, month, some))
+
+
 def month_spend(
     transaction: Transaction, month: int, customers: Collection[str]
 ) -> dict[str, Decimal]:
-    """What each one's billed calls come to, as in the report."""
-    spend, waiting = dict.fromkeys(customers, ZERO), iter(customers)
-    while some := list(islice(waiting, _CUSTOMERS_AT_ONCE)):
-        usages = billed_usage(transaction, month, some)
-        charge = MonthRater(transaction.terms.timeline, usages).charge
-        for usage in usages:
-            spend[usage.customer] = EXACT.add(spend[usage.customer], charge(usage))
+    spend = dict.fromkeys(customers, ZERO)
+    for usage, amount in month_charges(transaction, month, customers):
+        spend[usage.customer] = EXACT.add(spend[usage.customer], amount)
     return spend
 
 
