@@ -84,8 +84,8 @@ def proxy_config(
         typer.Option(
             envvar="METER_RELAY",
             metavar="HOST:PORT",
-            help="A free loopback address where nginx hands copies to itself. "
-            "Default: 127.0.0.2 and the port of --listen on Linux, else 127.0.0.1:8472.",
+            help="A free loopback address where nginx or Traefik hands copies to itself. "
+            "Default: 127.0.0.2 and the port of --listen if possible, else 127.0.0.1:8472.",
         ),
     ] = None,
     scripts: Annotated[

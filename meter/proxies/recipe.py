@@ -101,7 +101,7 @@ def make_recipe(
     for flag, given, supported in [
         ("--responses", responses, [Proxy.NGINX]),
         ("--enforce-budgets", enforce_budgets, [Proxy.NGINX]),
-        ("--relay", relay, [Proxy.NGINX]),
+        ("--relay", relay, [Proxy.NGINX, Proxy.TRAEFIK]),
         ("--log", log, [Proxy.NGINX, Proxy.HAPROXY]),
         ("--scripts", scripts, [Proxy.NGINX, Proxy.HAPROXY]),
     ]:
@@ -130,7 +130,7 @@ def make_recipe(
         listen=front,
         tap=_address("--tap", tap),
         api=_address("--api", api),
-        relay=_default_relay(front) if relay is None else _address("--relay", relay),
+        relay=_default_relay(proxy, front) if relay is None else _address("--relay", relay),
         customer_from=customer_from,
         key_header=key_header,
         server=server or "",
@@ -163,9 +163,11 @@ def _address(flag: str, value: str, default_host: str = "127.0.0.1") -> Address:
     return Address(found["host"] or default_host, _port(flag, found["port"]))
 
 
-def _default_relay(listen: Address) -> Address:
+def _default_relay(proxy: Proxy, listen: Address) -> Address:
     # Linux answers on all of 127/8, which spares a second port. Other systems do not.
-    if sys.platform == "linux" and listen.host != "127.0.0.2":
+    # Only nginx can share a port between one address and all of them.
+    shares_port = proxy is Proxy.NGINX or listen.host not in ("", "0.0.0.0", "[::]")
+    if sys.platform == "linux" and shares_port and listen.host != "127.0.0.2":
         return Address("127.0.0.2", listen.port)
     return Address("127.0.0.1", 8472)
 

@@ -6,7 +6,6 @@ from decimal import Decimal
 
 import pytest
 
-from meter.collector.listener import MAX_HEADERS
 from tests.daemon import Daemon
 from tests.e2e.ledger import assert_soon, bills, verdicts
 from tests.e2e.shop import LEGACY, MODERN, PRICES, connect
@@ -75,13 +74,7 @@ async def test_a_status_log_frees_refusals_and_shows_what_meter_missed(name, sou
     assert [reason for _, status, reason in found if status == "held"] == ["unreadable"]
 
 
-# Traefik cannot be told to copy only some headers, so the tap must take all that fit.
-tap_takes_too_few = pytest.mark.xfail(MAX_HEADERS < 3000, reason="the tap's header limit")
-
-
-@pytest.mark.parametrize(
-    "name", ["nginx", pytest.param("traefik", marks=tap_takes_too_few), "haproxy"]
-)
+@pytest.mark.parametrize("name", ["nginx", "traefik", "haproxy"])
 def test_no_header_that_a_server_accepts_keeps_a_call_from_the_tap(name, daemon, monkeypatch):
     # Real servers take more than the stand-in's parser would.
     monkeypatch.setattr("http.client._MAXHEADERS", 10_000)

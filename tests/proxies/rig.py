@@ -193,7 +193,7 @@ def proxy(name, upstream_port, tap_port, *flags, log=False, token=None, checks="
             eventually(lambda: process.poll() is not None or _listens(port))
             assert process.poll() is None, output.read_text()
             if name == "traefik":  # it listens before it has read its routes
-                eventually(lambda: post(port, None, method="OPTIONS")[0] != 404)
+                eventually(lambda: post(port, None, method="OPTIONS")[0] not in (404, 500))
             yield RunningProxy(port, folder, process)
         finally:
             if name == "traefik":  # it would wait ten seconds for open streams

@@ -155,6 +155,24 @@ def test_events_are_passed_on_before_the_stream_ends(name, server, tap):
 
 
 @every_proxy
+def test_a_client_that_hangs_up_on_its_result_is_still_copied(name, server, tap):
+    done = threading.Event()
+
+    def events():
+        yield b"data: %b\n\n" % RESULT
+        done.wait(60)
+
+    server.answer = lambda handler: handler.stream(events())
+    with proxy(name, server.port, tap.port) as front:
+        connection = http.client.HTTPConnection("127.0.0.1", front.port)
+        connection.request("POST", "/mcp", call_body())
+        assert RESULT in connection.getresponse().readline()
+        connection.close()
+        assert tap.wait()[0].body == call_body()
+        done.set()
+
+
+@every_proxy
 def test_calls_succeed_with_no_tap(name, server):
     with proxy(name, server.port, free_port()) as front:
         assert [post(front.port, call_body()) for _ in range(3)] == [(200, RESULT)] * 3
