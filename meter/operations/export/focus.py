@@ -1,0 +1,152 @@
+"""Invoices as rows of FOCUS 1.2, the FinOps Foundation's format for cost and usage.
+
+FOCUS wants price times quantity to equal cost, so each step of a line's working is a row with
+its exact cost, and one more row holds what the invoice's rounding added.
+"""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Final
+
+from meter.billing.instants import format_instant
+from meter.billing.invoices import Invoice, Line, Working
+from meter.billing.periods import Calendar
+from meter.billing.verdict import AMOUNT_UNIT, CALL_UNIT
+from meter.pricing.money import EXACT, plain
+
+COLUMNS: Final = (
+    *("BillingAccountId", "BillingAccountName", "BillingCurrency"),
+    *("BillingPeriodStart", "BillingPeriodEnd", "InvoiceId"),
+    *("InvoiceIssuerName", "ProviderName", "PublisherName"),
+    *("ChargeCategory", "ChargeClass", "ChargeDescription", "ChargeFrequency"),
+    *("ChargePeriodStart", "ChargePeriodEnd"),
+    *("BilledCost", "EffectiveCost", "ContractedCost", "ListCost"),
+    *("ContractedUnitPrice", "ListUnitPrice", "PricingQuantity", "PricingUnit"),
+    *("ConsumedQuantity", "ConsumedUnit"),
+    *("ServiceCategory", "ServiceSubcategory", "ServiceName", "SkuId", "SkuPriceId"),
+    *("x_LineKind", "x_Plan", "x_Server", "x_Tool"),
+)
+# The provider cannot be null, and a book need not name its seller.
+DEFAULT_SELLER: Final = "meter"
+
+_CATEGORY_AND_FREQUENCY: Final = {
+    "usage": ("Usage", "Usage-Based"),
+    "discount": ("Credit", "Usage-Based"),
+    "credit": ("Credit", "Recurring"),
+    "cap": ("Credit", "Usage-Based"),
+    "minimum": ("Adjustment", "Recurring"),
+    "fee": ("Purchase", "Recurring"),
+    "adjustment": ("Adjustment", "One-Time"),
+    "rounding": ("Adjustment", "One-Time"),
+}
+# The one step of working that counts packages, not units.
+_PACKAGES: Final = "packages of "
+
+Row = dict[str, str | None]
+
+
+def focus_rows(invoice: Invoice) -> Iterator[Row]:
+    """Their BilledCost adds up to the invoice's total. None is FOCUS's null."""
+    rounding = Decimal(invoice.total)
+    for line in invoice.lines:
+        for part in _parts(line):
+            row = _row(invoice, line) | part
+            rounding = EXACT.subtract(rounding, Decimal(row["BilledCost"] or 0))
+            yield row
+    if rounding:
+        description = f"Rounding of each line to the minor unit of {invoice.currency}"
+        yield _row(invoice, Line("rounding", description, None, plain(rounding)))
+
+
+def _row(invoice: Invoice, line: Line) -> Row:
+    calendar, seller = Calendar(invoice.timezone), invoice.seller.name or DEFAULT_SELLER
+    billed = calendar.span_of(calendar.read_month(invoice.period))
+    charged = calendar.span_of(calendar.read_month(line.for_period or invoice.period))
+    category, frequency = _CATEGORY_AND_FREQUENCY[line.kind]
+    return {
+        **dict.fromkeys(COLUMNS),
+        **dict.fromkeys(("BillingAccountId", "BillingAccountName"), invoice.customer),
+        **dict.fromkeys(("InvoiceIssuerName", "ProviderName", "PublisherName"), seller),
+        **_costs(line.amount),
+        "BillingCurrency": invoice.currency,
+        "BillingPeriodStart": format_instant(billed.start),
+        "BillingPeriodEnd": format_instant(billed.end),
+        "InvoiceId": None if invoice.number is None else str(invoice.number),
+        "ChargeCategory": category,
+        "ChargeClass": "Correction" if line.for_period else None,
+        "ChargeDescription": line.description,
+        "ChargeFrequency": frequency,
+        "ChargePeriodStart": format_instant(charged.start),
+        "ChargePeriodEnd": format_instant(charged.end),
+        "ServiceCategory": "AI and Machine Learning",
+        "ServiceSubcategory": "Other (AI and Machine Learning)",
+        "ServiceName": f"MCP server {line.server}" if line.server else "MCP account",
+        "x_LineKind": line.kind,
+        "x_Plan": line.plan,
+        "x_Server": line.server or None,
+        "x_Tool": line.tool or None,
+    }
+
+
+def _parts(line: Line) -> Iterator[Row]:
+    """For each of a line's rows, the columns that differ from the line's own."""
+    if line.kind == "fee":
+        yield _priced(f"plan/{line.plan}", "1", "Units", line.amount, line.amount)
+    elif line.kind == "usage":
+        yield from _usage_parts(line)
+    else:
+        yield {}
+
+
+def _usage_parts(line: Line) -> Iterator[Row]:
+    sku, unit = f"{line.server}/{line.tool}/{line.unit}", _unit_name(line.unit or CALL_UNIT)
+    if not line.working:
+        # Priced by a person as a whole, or a quantity of zero.
+        consumed = {"ConsumedQuantity": _decimal(line.quantity or "0"), "ConsumedUnit": unit}
+        yield _priced(sku, "1", "Units", line.amount, line.amount) | consumed
+    in_packages = Decimal(line.quantity or 0)
+    for step in line.working:
+        if not _counts_packages(step):
+            in_packages = EXACT.subtract(in_packages, Decimal(step.quantity))
+    for step in line.working:
+        quantity, pricing_unit = step.quantity, unit
+        if _counts_packages(step):
+            # If the price of a package changed in the month, the first row takes all the units.
+            quantity, pricing_unit, in_packages = plain(in_packages), "Packages", Decimal(0)
+        yield _priced(sku, step.quantity, pricing_unit, step.each, step.amount) | {
+            "ChargeDescription": f"{line.description}: {step.label}",
+            "ConsumedQuantity": _decimal(quantity),
+            "ConsumedUnit": unit,
+        }
+
+
+def _counts_packages(step: Working) -> bool:
+    return step.label.startswith(_PACKAGES)
+
+
+def _unit_name(unit: str) -> str:
+    """`usage.output_tokens` is `Output Tokens`."""
+    if unit in (CALL_UNIT, AMOUNT_UNIT):
+        return "Requests"
+    return unit.partition(".")[2].replace("_", " ").title().strip() or "Units"
+
+
+def _priced(sku: str, quantity: str, unit: str, each: str, cost: str) -> Row:
+    return {
+        **_costs(cost),
+        **dict.fromkeys(("ContractedUnitPrice", "ListUnitPrice"), _decimal(each)),
+        "PricingQuantity": _decimal(quantity),
+        "PricingUnit": unit,
+        "SkuId": sku,
+        "SkuPriceId": f"{sku}@{plain(Decimal(each))}",
+    }
+
+
+def _costs(amount: str) -> Row:
+    names = ("BilledCost", "EffectiveCost", "ContractedCost", "ListCost")
+    return dict.fromkeys(names, _decimal(amount))
+
+
+def _decimal(number: str) -> str:
+    """Always with a point, so that a loader that guesses types never takes it for an integer."""
+    return number if "." in number else f"{number}.0"
