@@ -82,8 +82,9 @@ def insert_values(
 
 @cache
 def _from_values(table: Table, count: int, on_conflict: str) -> str:
+    # OR FAIL spares SQLite a journal for the statement. A failure rolls everything back anyway.
     row = f"({','.join('?' * len(table.c))})"
-    return f"INSERT INTO {table.name} VALUES {','.join([row] * count)} {on_conflict}"
+    return f"INSERT OR FAIL INTO {table.name} VALUES {','.join([row] * count)} {on_conflict}"
 
 
 @cache

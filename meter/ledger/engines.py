@@ -19,6 +19,7 @@ _SQLITE_PRAGMAS: Final = (
     "synchronous = FULL",
     "fullfsync = ON",
     "cache_size = -16000",
+    "temp_store = MEMORY",
     "wal_autocheckpoint = 8000",
     "journal_size_limit = 67108864",
     # SQLite's own waiting backs off to 100 ms, so a busy tap would starve everyone else.

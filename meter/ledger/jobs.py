@@ -20,6 +20,10 @@ class Job(msgspec.Struct, omit_defaults=True):
     # The exchange at `start` up to which the work is done.
     after: str = ""
 
+    @property
+    def changes_callers(self) -> bool:
+        return self.key is not None or self.named_by is not None
+
 
 def add_job(transaction: Transaction, job: Job) -> None:
     newest = transaction.connection.scalar(select(func.max(calls.c.time)))

@@ -1,5 +1,7 @@
 """A row of `calls`: how it is made from a verdict, and what it counts for."""
 
+from typing import Any
+
 import msgspec
 import orjson
 
@@ -10,6 +12,9 @@ from meter.billing.rating import Usage
 from meter.billing.reasons import BILLED
 from meter.billing.terms import Terms
 from meter.billing.verdict import CALL_UNIT, detail_of, final_outcome, flags_of, judge
+
+# The leading fields of a Usage.
+TotalsKey = tuple[Any, ...]
 
 
 class CallRow(msgspec.Struct, array_like=True, gc=False):
@@ -55,24 +60,32 @@ class CallRow(msgspec.Struct, array_like=True, gc=False):
         """Units besides the call itself."""
         return dict(orjson.loads(self.units)) if self.units else {}
 
-    def usages(self) -> list[Usage]:
-        """What this row adds to its day's totals."""
-        if self.status is None:
-            return []
-        names = (
+    def totals_key(self) -> TotalsKey:
+        """Where the call itself is counted. Only billed calls are told apart by their terms."""
+        billed = self.status == BILLED
+        return (
             self.day,
             self.customer or "",
             self.server or "",
             self.method or "",
             self.tool or "",
+            self.status,
+            self.reason,
+            self.since if billed else 0,
+            self.version if billed else 0,
+            self.plan if billed else "",
+            self.variant if billed else "",
+            CALL_UNIT,
         )
-        if self.status != BILLED:
-            return [Usage(*names, self.status, self.reason or "", 0, 0, "", "", CALL_UNIT, 1)]
-        key = (*names, BILLED, self.reason or "", self.since, self.version, self.plan, self.variant)
-        usages = [Usage(*key, CALL_UNIT, 1)]
-        if self.units:
-            usages += [Usage(*key, unit, 1, quantity) for unit, quantity in self.quantities.items()]
-        return usages
+
+    def usages(self) -> list[Usage]:
+        """What this row adds to its day's totals."""
+        if self.status is None:
+            return []
+        key = self.totals_key()
+        others = self.quantities.items() if self.status == BILLED else ()
+        rows = [(*key, 1), *((*key[:-1], unit, 1, quantity) for unit, quantity in others)]
+        return [Usage(*row) for row in rows]
 
 
 class Charge(msgspec.Struct, frozen=True, array_like=True):

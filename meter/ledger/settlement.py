@@ -172,17 +172,20 @@ class Settlement:
                 link_rounds(calls, starts.get(chain, END), until)
 
     def _complete_groups(self) -> None:
-        """A round's verdict depends on all rounds of its call, as they were and as they will be."""
-        rows = [
-            row for call in self._affected if (row := self._row(call)) and row.chain is not None
-        ]
-        openers = {row.opener or f"{row.exchange}#{row.member}" for row in rows}
-        places = neighbours.rounds_of(self._connection, openers)
-        for row in rows:
-            if row.opener is not None:
-                exchange, _, member = row.opener.rpartition("#")
-                places.append((exchange, int(member)))
-        self._affect_places(places)
+        """A round's verdict depends on all rounds of its call, as they were and will be."""
+        complete: set[str] = set()
+        # A former opener may since have become a round of another call, so this can repeat.
+        while openers := self._stored_openers() - complete:
+            complete |= openers
+            heads = [(link[: link.rindex("#")], int(link.rpartition("#")[2])) for link in openers]
+            self._affect_places(heads + neighbours.rounds_of(self._connection, openers))
+
+    def _stored_openers(self) -> set[str]:
+        return {
+            row.opener or call.link
+            for call in self._affected
+            if (row := self._row(call)) and row.chain is not None
+        }
 
     def _resolve_tasks(self) -> None:
         creators = [(c, task) for c in self._affected if c.outcome and (task := created_task(c))]

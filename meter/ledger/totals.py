@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-import msgspec
 from msgspec.structs import astuple
 from sqlalchemy import ColumnElement, Table, func, select
 
 from meter.billing.names import MAX_TARGET_BYTES, storable
 from meter.billing.periods import month_of, next_month
 from meter.billing.rating import Usage
+from meter.billing.reasons import BILLED
 from meter.billing.verdict import CALL_UNIT
-from meter.ledger.bulk import insert_rows
+from meter.ledger.bulk import insert_values
 from meter.ledger.database import Transaction
-from meter.ledger.rows import CallRow
+from meter.ledger.rows import CallRow, TotalsKey
 from meter.ledger.tables import totals
-from meter.pricing.money import EXACT, plain
+from meter.pricing.money import EXACT, ZERO, plain
 
 KEY_LENGTH = len(totals.primary_key.columns)
 _ADD = (
@@ -65,37 +65,50 @@ class TotalsChange:
     """The sum of what some rows add to the totals, or take away."""
 
     def __init__(self) -> None:
-        self._days: dict[tuple[Any, ...], Usage] = {}
+        self._calls: dict[TotalsKey, int] = {}
+        self._quantities: dict[TotalsKey, Decimal] = {}
 
-    def add(self, row: CallRow) -> None:
-        for usage in row.usages():
-            self.add_usage(usage)
+    def add(self, row: CallRow, sign: int = 1) -> None:
+        if row.status is None:
+            return
+        key = row.totals_key()
+        self._calls[key] = self._calls.get(key, 0) + sign
+        if row.units and row.status == BILLED:
+            for unit, quantity in row.quantities.items():
+                self._add((*key[:-1], unit), sign, EXACT.multiply(Decimal(quantity), sign))
 
     def remove(self, row: CallRow) -> None:
-        for usage in row.usages():
-            usage.calls, usage.quantity = -1, plain(Decimal(usage.quantity).copy_negate())
-            self.add_usage(usage)
+        self.add(row, -1)
 
     def add_usage(self, usage: Usage) -> None:
-        total = self._days.setdefault(astuple(usage)[:KEY_LENGTH], usage)
-        if total is not usage:
-            total.calls += usage.calls
-            if usage.quantity != "0":
-                total.quantity = plain(EXACT.add(Decimal(total.quantity), Decimal(usage.quantity)))
+        self._add(astuple(usage)[:KEY_LENGTH], usage.calls, Decimal(usage.quantity))
+
+    def _add(self, key: TotalsKey, calls: int, quantity: Decimal) -> None:
+        self._calls[key] = self._calls.get(key, 0) + calls
+        if quantity:
+            self._quantities[key] = EXACT.add(self._quantities.get(key, ZERO), quantity)
+
+    def _rows(self) -> list[tuple[Any, ...]]:
+        quantities = {key: plain(value) for key, value in self._quantities.items() if value}
+        if not quantities:
+            return [(*key, calls, "0") for key, calls in self._calls.items() if calls]
+        return [
+            (*key, calls, quantities.get(key, "0"))
+            for key, calls in self._calls.items()
+            if calls or key in quantities
+        ]
 
     def usages(self) -> list[Usage]:
-        return [usage for usage in self._days.values() if usage.calls or usage.quantity != "0"]
-
-    def by_month(self) -> "TotalsChange":
-        months = TotalsChange()
-        for usage in self._days.values():
-            months.add_usage(msgspec.structs.replace(usage, period=month_of(usage.period)))
-        return months
+        return [Usage(*row) for row in self._rows()]
 
     def save(self, transaction: Transaction) -> None:
-        rows = self.usages() + self.by_month().usages()
+        """Adds to each day, and to its month."""
+        months = TotalsChange()
+        for key, calls in self._calls.items():
+            quantity = self._quantities.get(key, ZERO) if self._quantities else ZERO
+            months._add((month_of(key[0]), *key[1:]), calls, quantity)
         adding = _ADD_ON_POSTGRES if transaction.postgres else _ADD_ON_SQLITE
-        insert_rows(transaction.connection, totals, rows, adding)
+        insert_values(transaction.connection, totals, self._rows() + months._rows(), adding)
 
 
 def period_usage(

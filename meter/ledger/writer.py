@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import bindparam, delete
 
 from meter.billing.observation import Observation, Observed, decode_observation, merge
+from meter.billing.rounds import ROUND_WINDOW
 from meter.ledger.bulk import among, insert_rows, insert_values, listed
 from meter.ledger.database import Transaction
 from meter.ledger.rows import CallRow, charge_of
@@ -56,11 +57,11 @@ def record(transaction: Transaction, batch: Iterable[Observed]) -> Written:
     return written
 
 
-def resettle(transaction: Transaction, ids: Collection[str]) -> Written:
-    """Bring stored exchanges in line with today's terms and decisions."""
+def resettle(transaction: Transaction, ids: Collection[str], *, relink: bool = False) -> Written:
+    """Bring stored exchanges in line with today's terms. `relink` if their callers may differ."""
     settlement = Settlement(transaction.connection, transaction.terms)
     for exchange, observation in settlement.load(ids).items():
-        settlement.add(exchange, observation, relink=False)
+        settlement.add(exchange, observation, relink=relink)
     return _write(transaction, settlement)
 
 
@@ -118,7 +119,7 @@ def _verdict(row: CallRow) -> tuple[str | None, ...]:
 
 
 def is_frozen(row: CallRow, pruned_before: int) -> bool:
-    """The last day before a prune is kept for its rounds, but their own openers may be gone."""
-    if row.time >= pruned_before:
+    """The last day before a prune is kept, but the openers of its further rounds may be gone."""
+    if row.time >= pruned_before - (ROUND_WINDOW if row.opener is None else 0):
         return False
     return row.observation is None or not decode_observation(row.observation).after_prune

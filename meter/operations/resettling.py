@@ -27,8 +27,9 @@ def catch_up(
                 finish_job(transaction, seq)
         while waiting and not stopping():
             chunk, waiting = waiting[: pacer.chunk], waiting[pacer.chunk :]
+            ids = {exchange for _, exchange in chunk}
             with pacer.write() as transaction:
-                changed += resettle(transaction, {exchange for _, exchange in chunk}).changed_calls
+                changed += resettle(transaction, ids, relink=job.changes_callers).changed_calls
                 job.start, job.after = chunk[-1]
                 save_progress(transaction, seq, job)
             progress(len(chunk))
