@@ -10,7 +10,8 @@ from aiohttp import web
 
 # Above what proxies let through, since a header that is refused here is a call that is lost.
 MAX_HEADER_BYTES: Final = 64 << 10
-MAX_HEADERS: Final = 256
+MAX_HEADERS: Final = 16_384
+MAX_HEAD_BYTES: Final = 1 << 20
 MAX_CONNECTIONS: Final = 4096
 # For an idle connection, or one whose headers never end. Longer than proxies keep theirs.
 IDLE_SECONDS: Final = 75
@@ -21,7 +22,15 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 class _Connection(web.RequestHandler):
-    __slots__ = ()
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        """aiohttp limits each header and their number, but not their sum."""
+        super().data_received(data)
+        still_waiting = self._waiter is not None and not self._waiter.done()
+        self._head_bytes = self._head_bytes + len(data) if still_waiting else 0
+        if self._head_bytes > MAX_HEAD_BYTES:
+            self.force_close()
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """A proxy that tired of waiting hangs up, and aiohttp would drop what it had sent."""

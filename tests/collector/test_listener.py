@@ -60,6 +60,13 @@ async def test_a_header_past_the_limit_is_refused():
         assert b"400" in await reader.readline()
 
 
+async def test_headers_past_their_limit_together_lose_their_connection(monkeypatch):
+    monkeypatch.setattr(listener, "MAX_HEAD_BYTES", 100)
+    monkeypatch.setattr(listener, "IDLE_SECONDS", 0)
+    async with tapped() as (send, _):
+        assert await (await send(HEAD + b"X: x\r\n" * 20)).read() == b""
+
+
 async def test_bodies_in_flight_are_bounded_together(monkeypatch):
     monkeypatch.setattr(tap, "MAX_BUFFERED_BYTES", 10)
     async with tapped() as (send, stored):
