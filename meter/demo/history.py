@@ -92,5 +92,5 @@ def _import(ledger: Ledger, name: str, records: Iterable[Record]) -> None:
 
     current = CurrentObserver(ObserverSettings(), None)
     lines = [json.dumps(record) for record in sorted(records, key=lambda record: record["time"])]
-    log = io.BufferedReader(io.BytesIO("\n".join(lines).encode()))
+    log: io.BufferedReader = io.BufferedReader(io.BytesIO("\n".join(lines).encode()))
     Importer(ledger, lambda: current.refresh(ledger), refuse).import_stream(log, name)

@@ -43,9 +43,7 @@ async def bill_live_calls(folder: Path, say: Say, report: Callable[[str], None])
         async with mirroring(shop, tap, api) as proxy:
             say("2. Real MCP clients call a real server, through a proxy that mirrors to meter.\n")
             await _make_calls(proxy, say)
-        say(
-            "\n3. meter report shows what each owes. Rows with no tool are handshakes and listings.\n"
-        )
+        say("\n3. meter report shows the bill. Rows with no tool are handshakes and listings.\n")
         await asyncio.to_thread(report, db)
 
 

@@ -1,0 +1,66 @@
+"""`meter customers import`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from meter.cli import options
+from meter.cli.options import DEFAULT_DB, Db
+from meter.cli.output import counted, print_table, progress, say
+
+
+class DateOrder(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+    YMD = "ymd"
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def import_customers(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV file with headings.")],
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The code page, such as cp1252 or cp932.")
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None, typer.Option(help="How to read a date such as 01/02/2026.")
+    ] = None,
+    decimal_mark: Annotated[
+        DecimalMark | None, typer.Option(help="How to read a budget such as 1.500.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how the file reads, and save nothing.")
+    ] = False,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Add or change customers from a spreadsheet's CSV file: all of them, or none.
+
+    The columns are name, plan, plan_from, address, tax_id, stripe_id and budget. Only name is
+    required, and an empty cell changes nothing. The options are needed only where the file
+    could be read in two ways.
+
+    Example: meter customers import customers.csv --date-order dmy
+    """
+    from meter.operations.customer_file import Conventions, CustomerFile
+    from meter.operations.customers import DETAILS, update_customers
+
+    with options.open_ledger(db, create=not dry_run) as ledger:
+        with ledger.read() as snapshot:
+            read = CustomerFile(file, Conventions(encoding, date_order, decimal_mark), snapshot)
+        for note in read.notes:
+            say(note)
+        customers = counted(len({update.name for update in read.updates}), "customer")
+        if dry_run:
+            rows = ({**vars(update), **update.details} for update in read.updates)
+            print_table(("name", "plan", "plan_from", "budget", *DETAILS), rows)
+            say(f"Read {customers}, and saved nothing. Plans are checked when they are saved.")
+            return
+        with progress("Settling") as advance:
+            changed = update_customers(ledger, read.updates, advance)
+    changes = f" {counted(changed, 'call')} got a new verdict or list amount." if changed else ""
+    say(f"Saved {customers}.{changes}")

@@ -1,0 +1,220 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from meter.errors import MeterError
+from meter.operations import customer_file
+from meter.operations.customer_file import Conventions, CustomerFile
+from meter.operations.customers import CustomerUpdate, list_customers, update_customers
+from tests.daemon import Cli
+
+BOOK = '[tools]\nsearch = "1"\n[plans.free]\ncredit = "5"\n[plans.pro]\nfee = "49"'
+CLEAN = 'name,plan,plan_from,address,budget\nMüller,pro,2026-03-17,"Weg 1\nKöln, NRW",1500.50\n'
+GERMAN = 'Name;Plan;Plan from;Address;Budget\nMüller;Pro;17.03.2026;"Weg 1\nKöln, NRW";1.500,50\n'
+
+
+class Office:
+    def __init__(self, desk, folder):
+        self.desk, self.path = desk, folder / "c.csv"
+
+    def load(self, content, **given):
+        self.path.write_bytes(content.encode() if isinstance(content, str) else content)
+        with self.desk.ledger.read() as snapshot:
+            read = CustomerFile(self.path, Conventions(**given), snapshot)
+        update_customers(self.desk.ledger, read.updates)
+        return read.notes
+
+    def customers(self):
+        with self.desk.ledger.read() as snapshot:
+            return list_customers(snapshot)
+
+    def values(self, field):
+        return [customer[field] for customer in self.customers()]
+
+
+@pytest.fixture
+def office(sqlite_desk, tmp_path):
+    sqlite_desk.publish(BOOK)
+    return Office(sqlite_desk, tmp_path)
+
+
+SAVED = {
+    "clean": CLEAN,
+    "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "unicode text": GERMAN.replace(";", "\t").encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "german excel": GERMAN.encode("cp1252"),
+    "sep line": "sep=;\n" + GERMAN,
+    "titles and blanks": "Customers;;;;\nName\n;;;;\n" + GERMAN + ";;;;\n\n",
+    "empty first column": re.sub("^(?=Name|Mü)", ";", GERMAN, flags=re.MULTILINE),
+    "headings": CLEAN.replace("name,plan,plan_from", " Customer Name ,PLAN,Start-Date"),
+    "padding": CLEAN.replace(",pro,", "\xa0, pro , ").replace(',"', ', "'),
+    "total": CLEAN + "Total,,,,1500.50\n",
+    "pasted": f"```csv\n{CLEAN}```\n".replace("Weg 1", "Weg\xa01"),
+    "repeated heading": CLEAN + CLEAN,
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_reads_alike(office, name):
+    office.load(SAVED[name])
+    (customer,) = office.customers()
+    assert [customer[key] for key in ("name", "plan", "plan_from", "address", "budget")] == [
+        *("Müller", "pro", "2026-03-17", "Weg 1\nKöln, NRW", "1500.5")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [("Łódź", "cp1250"), ("Ромашка", "cp1251"), ("株式会社", "cp932"), ("Yıldız", "cp1254")],
+)
+def test_a_code_page_is_asked_for_and_not_guessed(office, name, page):
+    content = f"name\nacme\n{name}\n".encode(page)
+    with pytest.raises(MeterError, match=r"(?s)c\.csv:3: is not UTF-8.*--encoding"):
+        office.load(content)
+    office.load(content, encoding=page)
+    assert office.values("name") == sorted(["acme", name])
+
+
+@pytest.mark.parametrize(
+    ("cells", "order"),
+    [
+        *(([text], None) for text in ("2026-02-01", "2026/2/1", "20260201", "2026-02")),
+        *(([text], None) for text in ("1.2.2026", "1-Feb-26", "February 1, 2026", "1 févr. 2026")),
+        *(([text], None) for text in ("2026年2月1日", "2026-02-01 00:00:00")),
+        (["01/02/2026", "17/02/2026"], None),
+        (["2/1/26", "2/17/26"], None),
+        (["01/02/2026"], "dmy"),
+        (["2/1/2026 12:00:00 AM"], "mdy"),
+        (["2026-02-01"], "mdy"),
+    ],
+)
+def test_dates(office, cells, order):
+    rows = "".join(f"c{index};pro;{cell}\n" for index, cell in enumerate(cells))
+    office.load("name;plan;plan_from\n" + rows, date_order=order)
+    assert office.values("plan_from")[0] == "2026-02-01"
+
+
+@pytest.mark.parametrize(
+    ("cells", "mark", "budget"),
+    [
+        *(([text], None, "1500.5") for text in ("1500,5", "$1,500.50", "1\u202f500,50 USD")),
+        (["1'500.50"], None, "1500.5"),
+        (["1,00,000"], None, "100000"),
+        (["1,5005E+03"], None, "1500.5"),
+        (["0"], None, "0"),
+        (["1.500", "99,50"], None, "1500"),
+        (["1.500", "99.50"], None, "1.5"),
+        (["1,500"], "point", "1500"),
+    ],
+)
+def test_budgets(office, cells, mark, budget):
+    rows = "".join(f"c{index};{cell}\n" for index, cell in enumerate(cells))
+    office.load("name;budget\n" + rows, decimal_mark=mark)
+    assert office.values("budget")[0] == budget
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("b;pro;01/02/2026", "2026-02-01 (--date-order dmy) or 2026-01-02 (--date-order mdy)"),
+        ("b;pro;2026-02-30", "is not a date"),
+        ("b;pro;Mar-26", "is not a date"),
+        ("b;pro;2026-02-01 14:00", "a plan starts at midnight"),
+        ("b;gold", "has no plan 'gold'"),
+        ("b;;;1,23457E+11", "has lost digits"),
+        ("b;;;#REF!", "is a spreadsheet's error"),
+        ("b;;;;1.500", "1.5 (--decimal-mark point) or 1500 (--decimal-mark comma)"),
+        ("b;;;;€5", "not an amount in the book's currency, USD"),
+        ("b;;;;(5)", "not an amount of 0 or more"),
+        ("b;;;;5;surplus", "a cell under no heading"),
+        ('"b\nc";pro', "has a line break"),
+        (";pro", "name: is empty"),
+        ("a;free", 'line 2 gives "a" another one'),
+        ('b;;;"open\nc', "never closed"),
+    ],
+)
+def test_one_bad_row_is_named_and_nothing_is_saved(office, row, cause):
+    with pytest.raises(MeterError, match=r"c\.csv:4: .*" + re.escape(cause)):
+        office.load(f"name;plan;plan_from;tax_id;budget\na;pro\n\n{row}\n")
+    assert office.customers() == []
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "no row of headings"),
+        (b"acme,pro\n", "no row of headings"),
+        (b"PK\x03\x04\x14\x00", "is a workbook"),
+        (b"name\na\0b\n", "c.csv:2: has a NUL"),
+        (b"name,budget\n" + b"a,x\n" * 25, "\nand 5 more"),
+        (b"name,budgte\n", "Did you mean budget?"),
+        (b"name,Company\n", "both mean name"),
+        (b"name\n" + b"a\n" * 10_001, "past 10,000 rows"),
+        (b" " * (customer_file.MAX_FILE_BYTES + 1), "is over 8 MiB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_used(office, content, cause):
+    with pytest.raises(MeterError, match=re.escape(cause)):
+        office.load(content)
+
+
+def test_blanks_change_nothing_and_lost_zeros_are_noticed(office):
+    office.load('name,plan,tax_id,budget\nacme,pro,"=""00123""",5\n')
+    before = office.customers()
+    assert office.values("tax_id") == ["00123"]
+    office.load("name,plan,tax_id,budget\nacme,,n/a,-\n")
+    assert office.customers() == before
+    with pytest.raises(MeterError, match="has lost digits"):
+        office.load("name,tax_id\nacme,123\n")
+
+
+def test_what_is_left_out_or_suspicious_is_noted(office):
+    office.load("name\nacme\n")
+    assert office.load("name,Phone\nACME,1\n") == [
+        'Left out the column "Phone".',
+        '"ACME" is new, and not the same as "acme".',
+    ]
+
+
+def test_rows_of_one_customer_apply_by_date_and_again_after_a_close(office):
+    content = "name,plan,from\nacme,pro,2026-04-16\nacme,free,2026-03-01\n"
+    office.load(content)
+    office.desk.close("2026-03")
+    office.load(content)
+    assert office.values("plans") == [
+        [{"from": "2026-03-01", "plan": "free"}, {"from": "2026-04-16", "plan": "pro"}]
+    ]
+
+
+def test_a_listing_imports_back_unchanged(office, tmp_path):
+    details = {"address": "1 Main\n東京\u3000港区;=x", "tax_id": "0012"}
+    names = ("=cmd", "CORP\\nina", " padded ", "two\nlines", "-", "Total")
+    updates = [CustomerUpdate(name, details, "pro", "2026-03-01", budget="1.125") for name in names]
+    update_customers(office.desk.ledger, updates)
+    office.desk.plan("=cmd", "free", "2199-01-01")
+    office.desk.close("2026-03")
+    before, cli = office.customers(), Cli(tmp_path)
+    office.path.write_text(cli.run("customers", "list", "--format", "csv").stdout, "utf-8")
+    assert cli.run("customers", "import", "c.csv").stderr == "Saved 6 customers.\n"
+    assert office.customers() == before
+
+
+def test_a_listing_moves_customers_to_another_ledger(office):
+    office.load("name,budget,spend,keys,address\n'=cmd,1.125,0,0,a\\nb\nCORP\\nina,,,0,\n")
+    assert [(c["name"], c["budget"], c["address"]) for c in office.customers()] == [
+        ("=cmd", "1.125", "a\nb"),
+        ("CORP\\nina", None, None),
+    ]
+
+
+def test_the_manuals_file_is_shown_by_a_dry_run_and_then_saved(office, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "customers.md").read_text("utf-8")
+    office.path.write_text(re.search("```csv\n(.*?)```", page, re.DOTALL)[1], "utf-8")
+    assert "2026-04-16" in Cli(tmp_path).run("customers", "import", "c.csv", "--dry-run").stdout
+    assert office.customers() == []
+    Cli(tmp_path).run("customers", "import", "c.csv")
+    assert office.values("budget") == ["500", "1250.5"]
