@@ -22,8 +22,11 @@ COLUMNS: Final = (
     *("ChargePeriodStart", "ChargePeriodEnd"),
     *("BilledCost", "EffectiveCost", "ContractedCost", "ListCost"),
     *("ContractedUnitPrice", "ListUnitPrice", "PricingQuantity", "PricingUnit"),
-    *("ConsumedQuantity", "ConsumedUnit"),
-    *("ServiceCategory", "ServiceSubcategory", "ServiceName", "SkuId", "SkuPriceId"),
+    *("PricingCurrency", "PricingCurrencyEffectiveCost"),
+    *("PricingCurrencyContractedUnitPrice", "PricingCurrencyListUnitPrice"),
+    *("ConsumedQuantity", "ConsumedUnit", "CommitmentDiscountStatus"),
+    *("ServiceCategory", "ServiceSubcategory", "ServiceName"),
+    *("SkuId", "SkuMeter", "SkuPriceId", "SkuPriceDetails"),
     *("x_LineKind", "x_Plan", "x_Server", "x_Tool"),
 )
 # The provider cannot be null, and a book need not name its seller.
@@ -68,10 +71,11 @@ def _row(invoice: Invoice, line: Line) -> Row:
         **dict.fromkeys(("BillingAccountId", "BillingAccountName"), invoice.customer),
         **dict.fromkeys(("InvoiceIssuerName", "ProviderName", "PublisherName"), seller),
         **_costs(line.amount),
-        "BillingCurrency": invoice.currency,
+        **dict.fromkeys(("BillingCurrency", "PricingCurrency"), invoice.currency),
         "BillingPeriodStart": format_instant(billed.start),
         "BillingPeriodEnd": format_instant(billed.end),
-        "InvoiceId": None if invoice.number is None else str(invoice.number),
+        # FOCUS wants a string, and loaders would read a bare number as an integer.
+        "InvoiceId": None if invoice.number is None else f"meter-{invoice.number}",
         "ChargeCategory": category,
         "ChargeClass": "Correction" if line.for_period else None,
         "ChargeDescription": line.description,
@@ -135,16 +139,19 @@ def _priced(sku: str, quantity: str, unit: str, each: str, cost: str) -> Row:
     return {
         **_costs(cost),
         **dict.fromkeys(("ContractedUnitPrice", "ListUnitPrice"), _decimal(each)),
+        "PricingCurrencyContractedUnitPrice": _decimal(each),
+        "PricingCurrencyListUnitPrice": _decimal(each),
         "PricingQuantity": _decimal(quantity),
         "PricingUnit": unit,
         "SkuId": sku,
+        "SkuMeter": unit,
         "SkuPriceId": f"{sku}@{plain(Decimal(each))}",
     }
 
 
 def _costs(amount: str) -> Row:
     names = ("BilledCost", "EffectiveCost", "ContractedCost", "ListCost")
-    return dict.fromkeys(names, _decimal(amount))
+    return dict.fromkeys((*names, "PricingCurrencyEffectiveCost"), _decimal(amount))
 
 
 def _decimal(number: str) -> str:

@@ -1,0 +1,29 @@
+"""A closed March with two customers."""
+
+from meter.operations.customers import CustomerUpdate, update_customers
+from tests.exchanges import call
+
+BOOK = """
+currency = "USD"
+timezone = "Europe/Berlin"
+[tools]
+search = "1.005"
+[plans.pro]
+fee = "49.00"
+discount = "10%"
+"""
+# acme: 10.05 - 1.01 + 49.00. globex: 3.015, rounded up.
+TOTALS = [("cus_acme", 5804), ("cus_globex", 302)]
+
+
+def set_stripe_id(desk, customer, stripe_id):
+    update_customers(desk.ledger, [CustomerUpdate(customer, {"stripe_id": stripe_id})])
+
+
+def close_march(desk):
+    desk.publish(BOOK)
+    desk.plan("acme", "pro", "2026-03")
+    desk.feed(*(call() for _ in range(10)), *(call(customer="globex") for _ in range(3)))
+    for name in ("acme", "globex"):
+        set_stripe_id(desk, name, f"cus_{name}")
+    return desk.close("2026-03")

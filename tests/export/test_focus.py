@@ -1,0 +1,138 @@
+"""The rules are those of FOCUS 1.2. Its validator does not install on Python 3.11."""
+
+import csv
+import re
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+
+from meter.operations.export.focus import COLUMNS, focus_rows
+from meter.operations.invoicing import adjust
+from meter.operations.review import Ruling, review
+from meter.spreadsheet import csv_lines
+from tests.exchanges import call
+
+BOOK = """
+currency = "USD"
+timezone = "Europe/Berlin"
+[seller]
+name = "Example Tools"
+[tools]
+search = "1.005"
+"=cmd*" = "0.5"
+translate.price = { graduated = [{ up_to = 2, each = "0.333" }, { each = "0.1" }], included = 1 }
+geocode.price = { package = 3, each = "5.00", included = 1 }
+summarize = { price = "0.001", per.arguments.page_count = "0.01" }
+[plans.pro]
+fee = "49.00"
+discount = "10%"
+credit = "1.00"
+cap = "5.00"
+[plans.floor]
+minimum = "30"
+"""
+APRIL = "2026-04-10T10:00:00Z"
+NEVER_NULL = (
+    *("BilledCost", "BillingAccountId", "BillingCurrency", "BillingPeriodEnd"),
+    *("BillingPeriodStart", "ChargeCategory", "ChargePeriodEnd", "ChargePeriodStart"),
+    *("ContractedCost", "EffectiveCost", "InvoiceIssuerName", "ListCost", "ProviderName"),
+    *("PublisherName", "ServiceCategory", "ServiceName"),
+)
+MANDATORY = (
+    *NEVER_NULL,
+    *("BillingAccountName", "ChargeClass", "ChargeDescription", "PricingQuantity", "PricingUnit"),
+)
+PRICED = ("PricingQuantity", "ListUnitPrice", "ContractedUnitPrice", "SkuId", "SkuPriceId")
+
+
+def as_csv(invoices):
+    return "".join(csv_lines(COLUMNS, (row for each in invoices for row in focus_rows(each))))
+
+
+def rows_of(invoices):
+    return list(csv.DictReader(as_csv(invoices).splitlines()))
+
+
+@pytest.fixture
+def april(sqlite_desk):
+    """Invoices with every kind of line and of rate."""
+    desk = sqlite_desk
+    desk.publish(BOOK)
+    desk.plan("acme", "pro", "2026-03")
+    desk.plan("globex", "floor", "2026-04-05")
+    desk.feed(call(id="late", customer="initech"))
+    desk.close("2026-03")
+    review(desk.ledger, Ruling("waive", "a test"), ["late"])
+    desk.feed(
+        *(call(tool, time=APRIL) for tool in ("search", "translate", "geocode") * 5),
+        call("summarize", {"page_count": 7}, time=APRIL, customer="globex"),
+        call("summarize", {"page_count": 0}, time=APRIL),
+        call("=cmd|' /C calc'!A0", time=APRIL, customer="globex"),
+        call("unpriced", id="odd", time=APRIL),
+    )
+    review(desk.ledger, Ruling("bill", "a test", amount=Decimal("0.125")), ["odd"])
+    adjust(desk.ledger, "globex", Decimal("-2.50"), "Goodwill")
+    return desk.close("2026-04")
+
+
+def test_costs_add_up_to_each_invoice(april):
+    sums, rows = Counter(), rows_of(april)
+    for row in rows:
+        sums[row["InvoiceId"], row["BillingAccountId"]] += Decimal(row["BilledCost"])
+    assert sums == {(f"meter-{each.number}", each.customer): Decimal(each.total) for each in april}
+    kinds = {"usage", "discount", "credit", "cap", "minimum", "fee", "adjustment", "rounding"}
+    assert {row["x_LineKind"] for row in rows} == kinds
+    assert all(abs(Decimal(r["BilledCost"])) < 0.03 for r in rows if r["x_LineKind"] == "rounding")
+
+
+def test_rows_follow_the_specification(april):
+    for row in rows_of(april):
+        assert set(MANDATORY) <= row.keys()
+        assert all(row[name] for name in NEVER_NULL)
+        for name, value in row.items():
+            if name.endswith(("Start", "End")):
+                assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", value)
+            elif name.endswith(("Cost", "Price", "Quantity")):
+                assert re.fullmatch(r"(-?\d+\.\d+)?", value)
+        category = row["ChargeCategory"]
+        assert category in ("Usage", "Purchase", "Credit", "Adjustment")
+        assert row["ChargeClass"] in ("", "Correction")
+        assert row["ChargeFrequency"] in ("One-Time", "Recurring", "Usage-Based")
+        assert (category, row["ChargeFrequency"]) != ("Purchase", "Usage-Based")
+        assert bool(row["PricingUnit"]) == bool(row["PricingQuantity"])
+        assert bool(row["ConsumedUnit"]) == bool(row["ConsumedQuantity"]) == (category == "Usage")
+        if category in ("Usage", "Purchase"):
+            assert all(row[name] for name in PRICED)
+            for kind in ("List", "Contracted"):
+                product = Decimal(row[f"{kind}UnitPrice"]) * Decimal(row["PricingQuantity"])
+                assert product == Decimal(row[f"{kind}Cost"])
+        else:
+            assert row["ListCost"] == row["ContractedCost"] == row["BilledCost"]
+
+
+def test_tiers_and_packages_show_their_working(april):
+    names = ("ConsumedQuantity", "PricingQuantity", "PricingUnit", "BilledCost")
+
+    def steps(tool):
+        return [tuple(row[n] for n in names) for row in rows_of(april) if row["x_Tool"] == tool]
+
+    included = ("1.0", "1.0", "Requests", "0.0")
+    assert steps("geocode") == [included, ("4.0", "2.0", "Packages", "10.0")]
+    assert steps("translate") == [
+        included,
+        ("2.0", "2.0", "Requests", "0.666"),
+        ("2.0", "2.0", "Requests", "0.2"),
+    ]
+
+
+def test_a_change_to_a_closed_month_is_a_correction_of_that_month(april):
+    (row,) = (row for row in rows_of(april) if row["ChargeClass"])
+    assert (row["BilledCost"], row["ChargePeriodStart"]) == ("-1.01", "2026-02-28T23:00:00Z")
+    assert row["ChargePeriodEnd"] == row["BillingPeriodStart"] == "2026-03-31T22:00:00Z"
+
+
+def test_a_name_never_becomes_a_formula(april):
+    cells = [cell for row in rows_of(april) for cell in row.values()]
+    assert "'=cmd|' /C calc'!A0" in cells
+    assert not any(cell.startswith("=") for cell in cells)
