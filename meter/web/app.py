@@ -1,32 +1,56 @@
-"""The API listener's routes."""
+"""The API listener: every route, behind its check of who may use it."""
+
+from typing import Final
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from meter.billing.hashing import bare_credential
 from meter.collector.collector import Collector
-from meter.collector.tap import same_token
-from meter.web import health
-from meter.web.exchanges import post_exchanges
-from meter.web.keys import COLLECTOR
+from meter.web.access import Access, check_tokens
+from meter.web.api.openapi import API_ROUTES
+from meter.web.asking import Route
+from meter.web.console.routes import CONSOLE_ROUTES
+from meter.web.dispatch import handler_for, preflight
+from meter.web.keys import COLLECTOR, POOL
+from meter.web.pool import Pool
 
-
-@web.middleware
-async def _require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
-    settings = request.app[COLLECTOR].settings
-    tokens = [settings.admin_token, settings.tap_token if request.path == "/v1/exchanges" else None]
-    given = bare_credential(request.headers.get("Authorization", ""))
-    needed = [token for token in tokens if token and request.path not in ("/healthz", "/readyz")]
-    if needed and not any(same_token(given, token.encode()) for token in needed):
-        raise web.HTTPUnauthorized
-    return await handler(request)
+ROUTES: Final = (*API_ROUTES, *CONSOLE_ROUTES)
 
 
 def make_app(collector: Collector) -> web.Application:
-    app = web.Application(middlewares=[_require_token])
-    app[COLLECTOR] = collector
-    app.router.add_get("/healthz", health.healthz)
-    app.router.add_get("/readyz", health.readyz)
-    app.router.add_get("/metrics", health.metrics)
-    app.router.add_post("/v1/exchanges", post_exchanges)
+    check_tokens(collector.settings)
+    has_tokens = bool(collector.settings.admin_token)
+    no_route = handler_for(Route("*", "", Access.READ, _no_route), has_tokens=has_tokens)
+
+    @web.middleware
+    async def catch_strays(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if (stray := request.match_info.http_exception) is None:
+            return await handler(request)
+        response = await no_route(request)
+        if response.status == web.HTTPMethodNotAllowed.status_code:
+            response.headers["Allow"] = stray.headers["Allow"]
+        return response
+
+    app = web.Application(middlewares=[catch_strays])
+    app[COLLECTOR], app[POOL] = collector, Pool()
+    for route in ROUTES:
+        # By default a part of a path may not hold braces, and a name may.
+        path, handler = (
+            route.path.replace("}", ":[^/]+}"),
+            handler_for(route, has_tokens=has_tokens),
+        )
+        app.router.add_routes([web.route(route.method, path, handler)])
+        if has_tokens and route.access is Access.CUSTOMER:
+            app.router.add_route("OPTIONS", path, preflight)
+    app.on_cleanup.append(_close_pool)
     return app
+
+
+async def _no_route(request: web.Request) -> web.Response:
+    if isinstance(request.match_info.http_exception, web.HTTPMethodNotAllowed):
+        raise request.match_info.http_exception
+    raise web.HTTPNotFound(text="there is nothing at this address")
+
+
+async def _close_pool(app: web.Application) -> None:
+    app[POOL].close()

@@ -3,5 +3,7 @@
 from aiohttp import web
 
 from meter.collector.collector import Collector
+from meter.web.pool import Pool
 
 COLLECTOR = web.AppKey("collector", Collector)
+POOL = web.AppKey("pool", Pool)

@@ -1,0 +1,36 @@
+"""Keyed hashes of the tokens with which a customer reads its own usage."""
+
+from sqlalchemy import Table, delete, func, insert, select
+
+from meter.billing.instants import now
+from meter.ledger.database import Transaction
+from meter.ledger.tables import Instant, Name, key, metadata, required
+
+customer_tokens = Table(
+    "customer_tokens",
+    metadata,
+    key("hash", Name),
+    required("customer", Name),
+    required("added_at", Instant),
+)
+
+
+def save_token(transaction: Transaction, hashed: str, customer: str) -> None:
+    row = {"hash": hashed, "customer": customer, "added_at": now()}
+    transaction.connection.execute(insert(customer_tokens), row)
+
+
+def owner_of(transaction: Transaction, hashed: str) -> str | None:
+    query = select(customer_tokens.c.customer).where(customer_tokens.c.hash == hashed)
+    owner: str | None = transaction.connection.scalar(query)
+    return owner
+
+
+def count_tokens(transaction: Transaction, customer: str) -> int:
+    query = select(func.count()).where(customer_tokens.c.customer == customer)
+    return transaction.connection.scalar(query) or 0
+
+
+def delete_tokens(transaction: Transaction, customer: str) -> int:
+    statement = delete(customer_tokens).where(customer_tokens.c.customer == customer)
+    return transaction.connection.execute(statement).rowcount

@@ -1,0 +1,94 @@
+"""A month at a glance, and what needs a person's attention. It reads totals, never calls."""
+
+from collections import Counter, defaultdict
+from decimal import Decimal
+from typing import Any, Final
+
+from meter.billing.instants import now
+from meter.billing.periods import Span, add_days, format_period, next_month, previous_month
+from meter.billing.rating import MonthRater, Usage
+from meter.billing.reasons import BILLED, FREE
+from meter.billing.verdict import CALL_UNIT
+from meter.ledger.daily import billed_by_day
+from meter.ledger.database import Transaction
+from meter.ledger.totals import EVERYTHING, Scope, months_with_calls, period_usage
+from meter.operations.coverage import find_gaps, unfinished
+from meter.operations.report import Tally, make_report
+from meter.operations.review import held_groups
+from meter.pricing.money import ZERO, exact, plain
+
+# As many names as a glance takes in. Reports have them all.
+TOP: Final = 6
+
+
+def overview(transaction: Transaction, month: int, scope: Scope = EVERYTHING) -> dict[str, Any]:
+    terms, before = transaction.terms, previous_month(month)
+    usages = list(period_usage(transaction, month, scope))
+    rater, total = MonthRater(terms.timeline, usages), Tally()
+    customers: defaultdict[str, Tally] = defaultdict(Tally)
+    tools: defaultdict[str, Tally] = defaultdict(Tally)
+    with exact():
+        for usage in usages:
+            amount = rater.charge(usage) if usage.status == BILLED else ZERO
+            for tally in (total, customers[usage.customer], tools[usage.tool]):
+                _add(tally, usage, amount)
+        days = _amounts_by_day(transaction, month, scope, usages)
+    previous = make_report(transaction, terms.calendar.span_of(before), (), scope).total
+    return {
+        "currency": terms.timeline.currency,
+        "period": format_period(month),
+        "total": total.as_json(),
+        "previous_period": format_period(before),
+        "previous_total": previous.as_json(),
+        "days": [{"day": format_period(day), "amount": plain(days[day])} for day in days],
+        "top_customers": _top(customers),
+        "top_tools": _top(tools),
+    }
+
+
+def _add(tally: Tally, usage: Usage, amount: Decimal) -> None:
+    if usage.status == BILLED:
+        tally.amount += amount
+        tally.billed += usage.calls if usage.unit == CALL_UNIT else 0
+    elif usage.status == FREE:
+        tally.free += usage.calls
+    else:
+        tally.held += usage.calls
+
+
+def _amounts_by_day(
+    transaction: Transaction, month: int, scope: Scope, monthly: list[Usage]
+) -> dict[int, Decimal]:
+    last = add_days(next_month(month), -1)
+    days = dict.fromkeys(range(month + 1, last + 1), ZERO)
+    rater = MonthRater(transaction.terms.timeline, monthly)
+    tiered = {u.tool for u in monthly if u.status == BILLED and not rater.rate(u).linear}
+    for usage in billed_by_day(transaction, month, scope, tiered):
+        days[usage.period] += rater.charge(usage)
+    return days
+
+
+def _top(tallies: dict[str, Tally]) -> list[dict[str, Any]]:
+    billed = sorted(name for name, tally in tallies.items() if tally.billed)
+    billed.sort(key=lambda name: tallies[name].amount, reverse=True)
+    return [{"name": name or None, **tallies[name].as_json()} for name in billed[:TOP]]
+
+
+def attention(transaction: Transaction) -> dict[str, Any]:
+    """Held calls of any month, and gaps of this month and the last unless it is closed."""
+    calendar, closed = transaction.terms.calendar, transaction.state.closed_through
+    month = calendar.month_of(now())
+    held, unpriced = Counter[str](), Counter[str]()
+    for group in held_groups(transaction, Span()):
+        held[group["reason"]] += group["calls"]
+        if group["reason"] == "unpriced":
+            unpriced[group["tool"] or ""] += group["calls"]
+    recent = Span(max(calendar.start_of(previous_month(month)), transaction.open_from))
+    ended = months_with_calls(transaction, next_month(closed) if closed else 0, month - 1)
+    return {
+        "held": [{"reason": reason, "calls": calls} for reason, calls in held.most_common()],
+        "unpriced": [{"tool": tool, "calls": calls} for tool, calls in unpriced.most_common()],
+        "gaps": [gap.as_json() for gap in find_gaps(transaction, recent) if not gap.covered],
+        "months_to_close": [format_period(each) for each in ended],
+        "notes": unfinished(transaction, recent),
+    }

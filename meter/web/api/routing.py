@@ -1,0 +1,83 @@
+"""Declaring an endpoint once, for the router and for the OpenAPI document."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Final, TypeVar, get_type_hints
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta
+
+from meter.errors import MeterError
+from meter.web.access import Access
+from meter.web.asking import Answer, Ask, Download, Route, convert
+from meter.web.selection import Input
+
+DEFAULT_LIMIT: Final = 100
+# Keeps one answer near half a megabyte.
+MAX_LIMIT: Final = 1000
+
+Limit = Annotated[int, Meta(ge=1, le=MAX_LIMIT)]
+CursorText = Annotated[str, Meta(description="The next_cursor of the page before.")]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Paging(Input, kw_only=True):
+    cursor: CursorText | None = None
+    limit: Limit = DEFAULT_LIMIT
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    route: Route
+    name: str
+    # A summary, then a blank line and whatever else a caller must know.
+    description: str
+    # The query of a GET, or the JSON body of any other method.
+    takes: type[msgspec.Struct] | None = None
+    gives: Any = None
+    # A media type that it answers in, besides JSON or instead of it.
+    also: str | None = None
+
+
+class Endpoints(list[Endpoint]):
+    def add(
+        self, method: str, path: str, access: Access, gives: Any, also: str | None = None
+    ) -> Callable[[Function], Function]:
+        """The function gets an `Ask`, and its input if it has a second parameter."""
+
+        def register(function: Function) -> Function:
+            hints = [kind for name, kind in get_type_hints(function).items() if name != "return"]
+            takes = hints[1] if len(hints) > 1 else None
+
+            def handler(ask: Ask, body: bytes) -> Answer:
+                given = _read_input(ask, body, method, takes or Input)
+                answer = function(ask, given) if takes else function(ask)
+                if isinstance(answer, web.Response | Download):
+                    return answer
+                return web.Response(
+                    body=msgspec.json.encode(answer), content_type="application/json"
+                )
+
+            route, description = Route(method, path, access, handler), inspect.getdoc(function)
+            self.append(Endpoint(route, function.__name__, description or "", takes, gives, also))
+            return function
+
+        return register
+
+
+def _read_input(ask: Ask, body: bytes, method: str, kind: type[msgspec.Struct]) -> msgspec.Struct:
+    if method == "GET":
+        return convert(ask.fields, kind)
+    if ask.fields:
+        raise MeterError(f"{method} takes its input as a JSON body, not in the query")
+    try:
+        return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}", type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise MeterError(f"body: {error}".replace("`$.", "`")) from None
+
+
+def paged(page: tuple[list[Any], str | None]) -> dict[str, Any]:
+    return {"items": page[0], "next_cursor": page[1]}

@@ -1,0 +1,36 @@
+"""The month that a page shows, and the months that it offers."""
+
+from dataclasses import dataclass
+
+from meter.billing.instants import now
+from meter.billing.periods import format_period, next_month, previous_month
+from meter.ledger.database import Transaction
+from meter.ledger.totals import months_with_calls
+from meter.web.asking import Ask
+
+
+@dataclass(frozen=True)
+class Month:
+    number: int
+    period: str
+    previous: str
+    # None once the month is the present one.
+    following: str | None
+    today: str
+
+
+def shown_month(snapshot: Transaction, ask: Ask, default: str = "this-month") -> Month:
+    calendar = snapshot.terms.calendar
+    month = calendar.read_month(ask.fields.get("period") or default)
+    return Month(
+        month,
+        format_period(month),
+        format_period(previous_month(month)),
+        format_period(next_month(month)) if month < calendar.month_of(now()) else None,
+        format_period(calendar.day_of(now())),
+    )
+
+
+def periods_with_calls(snapshot: Transaction) -> list[str]:
+    """The latest first."""
+    return [format_period(month) for month in reversed(months_with_calls(snapshot))]

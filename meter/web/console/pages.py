@@ -1,0 +1,129 @@
+"""Declaring pages and forms, and rendering them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, Final
+from urllib.parse import parse_qsl, quote
+
+from aiohttp import web
+
+from meter.errors import MeterError, Unavailable
+from meter.ledger.database import Transaction
+from meter.terminal import printable
+from meter.web.access import Access
+from meter.web.asking import Answer, Ask, Route
+from meter.web.assets import asset_url
+from meter.web.console import wording
+from meter.web.failures import headers_of, status_of
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+NOTICE_COOKIE: Final = "meter_notice"
+# Browsers drop a cookie of more than 4,096 bytes, and encoding can triple a text.
+_MAX_NOTICE_BYTES: Final = 1200
+# A price table has a field for each entry.
+_MAX_FIELDS: Final = 50_000
+
+Page = Callable[[Ask], Answer]
+
+
+class Pages(list[Route]):
+    def get(self, path: str, access: Access = Access.READ) -> Callable[[Page], Page]:
+        def register(page: Page) -> Page:
+            self.append(Route("GET", path, access, lambda ask, _body: page(ask)))
+            return page
+
+        return register
+
+    def post(self, path: str, again: Page, access: Access = Access.ADMIN) -> Callable[[Page], Page]:
+        """When the form is refused, `again` shows it with the cause and what was typed."""
+
+        def register(action: Page) -> Page:
+            def handler(ask: Ask, body: bytes) -> Answer:
+                ask = replace(ask, fields={**ask.fields, **_form(body)})
+                try:
+                    return action(ask)
+                except Unavailable:
+                    raise
+                except MeterError as error:
+                    return again(replace(ask, error=error))
+
+            self.append(Route("POST", path, access, handler))
+            return action
+
+        return register
+
+
+def _form(body: bytes) -> dict[str, str]:
+    try:
+        pairs = parse_qsl(body.decode(), True, errors="strict", max_num_fields=_MAX_FIELDS)
+    except ValueError:
+        raise MeterError("the form is not UTF-8, or has too many fields") from None
+    return {name: value.replace("\r\n", "\n") for name, value in pairs}
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("meter.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(link=wording.link, asset=asset_url)
+    environment.filters.update(
+        printable=printable,
+        figure=wording.figure,
+        finest=wording.finest,
+        percent=wording.percent,
+        counted=wording.count,
+        period_name=wording.period_name,
+        local_time=wording.local_time,
+        words=wording.words,
+    )
+    return environment
+
+
+def render(ask: Ask, snapshot: Transaction | None, template: str, **values: Any) -> web.Response:
+    context = {
+        "viewer": ask.viewer,
+        "has_tokens": bool(ask.collector.settings.admin_token),
+        "notice": ask.notice,
+        "error": ask.error,
+        "typed": ask.fields if ask.error else {},
+        "currency": snapshot and snapshot.terms.timeline.currency,
+        "timezone": snapshot.terms.calendar.timezone if snapshot else "UTC",
+    }
+    text = _templates().get_template(template).render(context | values)
+    response = web.Response(
+        body=text.encode("utf-8", "replace"),
+        content_type="text/html",
+        charset="utf-8",
+        status=status_of(ask.error) if ask.error else 200,
+        headers=headers_of(ask.error) if ask.error else None,
+    )
+    if ask.notice:
+        response.del_cookie(NOTICE_COOKIE)
+    return response
+
+
+def redirect(location: str, notice: str | None = None) -> web.Response:
+    """The notice travels in a cookie: in the URL, anyone's link could make meter say anything."""
+    response = web.Response(status=303, headers={"Location": location})
+    if notice:
+        text = quote(notice.encode("utf-8", "replace")[:_MAX_NOTICE_BYTES])
+        response.set_cookie(NOTICE_COOKIE, text, max_age=60, httponly=True, samesite="Strict")
+    return response
+
+
+def failure_page(ask: Ask, error: MeterError, came_by_get: bool) -> web.Response:
+    ask = replace(ask, error=error)
+    if error.code == "unauthorized":
+        return render(ask, None, "sign_in.html", next=ask.url if came_by_get else "/", error=None)
+    return render(ask, None, "failure.html")

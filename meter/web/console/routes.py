@@ -1,0 +1,15 @@
+"""Every route of the console."""
+
+from typing import Final
+
+from meter.web.access import Access
+from meter.web.asking import Route
+from meter.web.assets import asset
+from meter.web.console import customers, invoices, overview, prices, review, sign_in, usage
+
+_PARTS: Final = (overview, usage, prices, review, customers, invoices, sign_in)
+
+CONSOLE_ROUTES: Final = (
+    *(route for part in _PARTS for route in part.pages),
+    Route("GET", "/static/{file}", Access.PUBLIC, asset),
+)

@@ -1,0 +1,139 @@
+"""From aiohttp to a route's handler and back: admission, threads, errors and headers."""
+
+import asyncio
+import inspect
+import logging
+from itertools import islice
+from typing import Final
+from urllib.parse import unquote
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from meter.errors import MeterError, Unavailable
+from meter.pricing.reader import MAX_BOOK_BYTES
+from meter.web.access import NOBODY, Access, Viewer, admit
+from meter.web.asking import Answer, Ask, Download, Route
+from meter.web.console.pages import NOTICE_COOKIE, failure_page
+from meter.web.failures import STATUS_OF_CODE, Failure, json_failure
+from meter.web.keys import COLLECTOR, POOL
+
+# The largest book, percent-encoded. Whoever has not signed in sends at most a token.
+MAX_BODY_BYTES: Final = 3 * MAX_BOOK_BYTES + 4096
+MAX_PUBLIC_BODY_BYTES: Final = 16 << 10
+BODY_SECONDS: Final = 60
+_LINES_PER_WRITE: Final = 2000
+
+HEADERS: Final = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+# With `*` a browser sends no cookie, so another site can read only what its own token opens.
+_FOR_EMBEDDING: Final = {**HEADERS, "Access-Control-Allow-Origin": "*"}
+
+logger = logging.getLogger(__name__)
+
+
+def handler_for(route: Route, *, has_tokens: bool) -> Handler:
+    on_loop = inspect.iscoroutinefunction(route.handler)
+    headers = _FOR_EMBEDDING if has_tokens and route.access is Access.CUSTOMER else HEADERS
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        viewer = NOBODY
+        try:
+            viewer = await admit(request, route.access)
+            if on_loop:
+                answer: Answer = await route.handler(request)
+                if route.access is Access.BUDGET and isinstance(answer, web.Response):
+                    return answer
+            else:
+                ask, body = _ask(request, viewer), await _body(request, route.access)
+                answer = await request.app[POOL].run(lambda: route.handler(ask, body))
+            if isinstance(answer, Download):
+                return await _stream(request, answer, headers)
+        except Exception as error:
+            failure = _as_failure(error, for_customer=viewer.customer is not None)
+            if request.path.startswith(("/v1/", "/metrics")):
+                answer = json_failure(failure)
+            else:
+                answer = failure_page(_ask(request, viewer), failure, request.method == "GET")
+        for name, value in headers.items():
+            answer.headers.setdefault(name, value)
+        return answer
+
+    return handle
+
+
+async def preflight(request: web.Request) -> web.Response:
+    allowed = {"Access-Control-Allow-Headers": "Authorization", "Access-Control-Max-Age": "3600"}
+    return web.Response(status=204, headers={**_FOR_EMBEDDING, **allowed})
+
+
+def _ask(request: web.Request, viewer: Viewer) -> Ask:
+    query = request.query
+    return Ask(
+        request.app[COLLECTOR],
+        viewer,
+        request.raw_path,
+        dict(request.match_info),
+        # The console's checkboxes repeat `by`.
+        {name: ",".join(query.getall(name)) if name == "by" else query[name] for name in query},
+        https=request.headers.get("Origin", "").startswith("https:"),
+        notice=unquote(request.cookies.get(NOTICE_COOKIE, "")) or None,
+    )
+
+
+async def _body(request: web.Request, access: Access) -> bytes:
+    if request.method in ("GET", "HEAD"):
+        return b""
+    limit = MAX_PUBLIC_BODY_BYTES if access is Access.PUBLIC else MAX_BODY_BYTES
+    if (size := request.content_length or 0) > limit:
+        raise web.HTTPRequestEntityTooLarge(limit, size)
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            return await request.clone(client_max_size=limit).read()
+    except TimeoutError:
+        raise web.HTTPRequestTimeout from None
+
+
+async def _stream(
+    request: web.Request, download: Download, headers: dict[str, str]
+) -> web.StreamResponse:
+    def next_part() -> bytes:
+        return "".join(islice(download.lines, _LINES_PER_WRITE)).encode()
+
+    part = await request.app[POOL].run(next_part)
+    response = web.StreamResponse(headers=headers)
+    response.content_type, response.charset = "text/csv", "utf-8"
+    response.headers["Content-Disposition"] = f'attachment; filename="{download.filename}"'
+    try:
+        await response.prepare(request)
+        while part and request.method != "HEAD":
+            await response.write(part)
+            part = await request.app[POOL].run(next_part)
+    except Exception as error:
+        if not isinstance(error, ConnectionError):
+            logger.error("A download broke off", exc_info=not isinstance(error, MeterError))
+        # Ending the response in good order would pass a short file off as whole.
+        if request.transport is not None:
+            request.transport.abort()
+    return response
+
+
+def _as_failure(error: Exception, *, for_customer: bool) -> MeterError:
+    if isinstance(error, Unavailable) and for_customer:
+        return Unavailable("the figures cannot be read now. Try again in a moment")
+    if isinstance(error, MeterError):
+        return error
+    if isinstance(error, web.HTTPException):
+        codes = (code for code, status in STATUS_OF_CODE.items() if status == error.status)
+        return Failure(next(codes, "invalid_input"), error.text or error.reason)
+    if isinstance(error, ConnectionError | web.RequestPayloadError):
+        return MeterError("the request's body broke off or cannot be decoded")
+    logger.error("A request failed", exc_info=error)
+    return Failure("internal", "meter hit a bug. Its log has the details")

@@ -1,0 +1,99 @@
+// Every page works without this. It adds what a server cannot: live rows, and tidier forms.
+"use strict";
+
+const POLL_MILLISECONDS = 1500;
+
+// Runs `look` again and again, never twice at once, and not while the tab is hidden.
+function keepLooking(look, onFailure = () => {}) {
+  setTimeout(async () => {
+    if (!document.hidden) await look().catch(onFailure);
+    keepLooking(look, onFailure);
+  }, POLL_MILLISECONDS);
+}
+
+async function get(url) {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(response.statusText);
+  return response;
+}
+
+function awaitFirstCall() {
+  keepLooking(async () => {
+    const calls = await (await get("/v1/arrivals?limit=1")).json();
+    if (calls.length) location.reload();
+  });
+}
+
+function showLive(area) {
+  const state = document.querySelector("[data-live-state]");
+  const pause = document.querySelector("[data-pause]");
+  const say = (text) => {
+    if (state.textContent !== text) state.textContent = text;
+    state.parentElement.classList.toggle("still", text !== "Live");
+  };
+  let paused = false;
+  let shown = area.innerHTML;
+  say("Live");
+  pause.hidden = false;
+  pause.addEventListener("click", () => {
+    paused = !paused;
+    pause.textContent = paused ? "Resume" : "Pause";
+    say(paused ? "Paused" : "Live");
+  });
+  keepLooking(async () => {
+    if (paused) return;
+    // New rows would take the keyboard's place away.
+    if (area.querySelector(":focus-visible")) return say("Paused while you read");
+    const page = new DOMParser().parseFromString(await (await get("/live")).text(), "text/html");
+    const fresh = page.querySelector("[data-live]");
+    if (paused) return;
+    say("Live");
+    if (fresh.innerHTML === shown) return;
+    shown = fresh.innerHTML;
+    const known = new Set([...area.querySelectorAll("[data-id]")].map((row) => row.dataset.id));
+    for (const row of fresh.querySelectorAll("[data-id]")) {
+      row.classList.toggle("new", !known.has(row.dataset.id));
+    }
+    area.replaceChildren(...fresh.children);
+  }, () => say("Not connected"));
+}
+
+function numberLines(editor) {
+  const text = editor.querySelector("textarea");
+  const gutter = editor.querySelector(".gutter");
+  text.addEventListener("input", () => {
+    const lines = text.value.split("\n").length;
+    if (lines === gutter.childElementCount) return;
+    // The marks go too, since their lines have moved.
+    gutter.replaceChildren();
+    for (let line = 0; line < lines; line++) gutter.append(document.createElement("span"));
+    text.rows = lines + 1;
+    text.scrollTop = 0;
+  });
+  for (const link of document.querySelectorAll("[data-line]")) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      const lines = text.value.split("\n").slice(0, link.dataset.line);
+      const end = lines.join("\n").length;
+      text.focus({ preventScroll: true });
+      text.setSelectionRange(end - lines.at(-1).length, end);
+      gutter.children[lines.length - 1].scrollIntoView({ block: "center" });
+    });
+  }
+}
+
+function tidyFilters(form) {
+  const { period, from, to } = form.elements;
+  period.addEventListener("change", () => {
+    if (period.value) from.value = to.value = "";
+  });
+  form.addEventListener("formdata", ({ formData }) => {
+    if (from.value || to.value) formData.delete("period");
+    for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+  });
+}
+
+document.querySelectorAll("[data-first-call]").forEach(awaitFirstCall);
+document.querySelectorAll("[data-live]").forEach(showLive);
+document.querySelectorAll(".editor").forEach(numberLines);
+document.querySelectorAll("form.filters").forEach(tidyFilters);
