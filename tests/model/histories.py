@@ -1,0 +1,152 @@
+"""Seeded books, calls and instants, crowded onto the edges of tiers, days and months."""
+
+import json
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from tests import exchanges as x
+from tests.model.slow_ledger import MINOR_PLACES, Call
+
+# In the past, so they can be closed. Clocks change in March in the north, and April in the south.
+MONTHS = ["2025-02", "2025-03", "2025-04"]
+ZONES = ["UTC", "America/New_York", "Europe/Berlin", "Asia/Kathmandu", "Australia/Lord_Howe"]
+CUSTOMERS = ["acme", "globex"]
+PLANS = ["pro", "lite"]
+TOOLS = ["search", "git_log", "git_lfs_get", "天気"]
+NAMES = [*TOOLS, "git_*", "git_lfs_*", "*s_get"]  # no two patterns of one length
+PRICES = ["0", "0.002", "0.005", "0.334", "1.25", "7", "33.5", "0.000000000007"]
+QUANTITIES = [0, 1, 2, 3, 7, 2.5, "0.125"]
+VARIANTS = [{"quality": "hd"}, {"quality": "hd", "fast": True}, {"fast": True}]
+# Arguments are stored only if a published price needs them, so the first book needs them all.
+WATCHER = {
+    "price": "0",
+    "per": {"arguments": {"pages": "0"}},
+    "variants": [{"when": VARIANTS[1], "price": "0"}],
+}
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{ " + ", ".join(assignments(value)) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def assignments(table):
+    return [f"{toml(key)} = {toml(value)}" for key, value in table.items()]
+
+
+class History:
+    def __init__(self, rng):
+        self.rng = rng
+        self.zone, self.currency = rng.choice(ZONES), rng.choice(list(MINOR_PLACES))
+        self.tools = rng.sample(TOOLS, rng.randint(1, 3))
+        # A ledger of flat prices alone takes a shorter path through the code.
+        self.flat = rng.random() < 0.15
+        self.days = [
+            date.fromisoformat(f"{month}-{day:02}")
+            for month in MONTHS
+            for day in (1, rng.choice([6, 9, 10]), rng.randint(11, 28))
+        ] + [date(2025, 3, 30), date(2025, 3, 31)]
+        self.ids = [f"c{number:03}" for number in rng.sample(range(1000), 1000)]
+
+    def chance(self, odds):
+        return self.rng.random() < odds
+
+    def rate(self):
+        rng = self.rng
+        kind = (
+            "bare" if self.flat else rng.choice(["bare", "each", "graduated", "volume", "package"])
+        )
+        if kind == "bare":
+            return rng.choice(PRICES)
+        rate = {"included": rng.randint(0, 4)} if self.chance(0.4) else {}
+        if kind in ("graduated", "volume"):
+            bounds = sorted(rng.sample(range(1, 9), rng.randint(1, 2)))
+            tiers = [{"up_to": bound, "each": rng.choice(PRICES)} for bound in bounds]
+            return {**rate, kind: [*tiers, {"each": rng.choice(PRICES)}]}
+        size = {"package": rng.randint(1, 4)} if kind == "package" else {}
+        return {**rate, **size, "each": rng.choice(PRICES)}
+
+    def entry(self):
+        entry = {"price": self.rate()}
+        if self.chance(0.3):
+            conditions = self.rng.sample(VARIANTS, self.rng.randint(1, 2))
+            entry["variants"] = [{"when": when, "price": self.rate()} for when in conditions]
+        for source, name in (("arguments", "pages"), ("usage", "tokens")):
+            if self.chance(0.25):
+                entry.setdefault("per", {})[source] = {name: self.rate()}
+        return entry["price"] if len(entry) == 1 and self.chance(0.7) else entry
+
+    def prices(self, odds):
+        return {
+            name: self.entry() for name in self.rng.sample(NAMES, len(NAMES)) if self.chance(odds)
+        }
+
+    def plan(self):
+        choices = {
+            "fee": ["49", "10"],
+            "discount": ["10%", "33.3%", "100%"],
+            "credit": ["1", "20"],
+            "cap": ["9", "60"],
+            "minimum": ["2", "7"],
+        }
+        terms = {key: self.rng.choice(of) for key, of in choices.items() if self.chance(0.5)}
+        return {**terms, "tools": self.prices(0.15)}
+
+    def book(self, first=False):
+        book = {
+            "currency": self.currency,
+            "timezone": self.zone,
+            "bill_on": "delivery" if self.chance(0.15) else "request",
+            "bill_tool_errors": self.chance(0.3),
+            "tools": self.prices(0.6),
+            "servers": {"eu": {"tools": self.prices(0.2)}},
+            "plans": {name: self.plan() for name in PLANS},
+        }
+        if first:
+            book["servers"]["unused"] = {"tools": {"*": WATCHER}}
+        if self.chance(0.3):
+            book["default"] = self.rate()
+        return "\n".join(assignments(book))
+
+    def instant(self):
+        day = self.rng.choice(self.days)
+        midnight = datetime(day.year, day.month, day.day, tzinfo=ZoneInfo(self.zone))
+        seconds = self.rng.choice([0, 0, 43_200, 43_200, self.rng.randrange(86_400)])
+        just_before = self.chance(0.25) and day != self.days[0]
+        return midnight.astimezone(UTC) + timedelta(seconds=seconds, microseconds=-just_before)
+
+    def call(self):
+        rng = self.rng
+        offered = {"quality": rng.choice(["hd", "sd"]), "fast": self.chance(0.5)}
+        arguments = {key: value for key, value in offered.items() if self.chance(0.5)}
+        if self.chance(0.9):
+            arguments["pages"] = rng.choice(QUANTITIES)
+        outcome = rng.choice(["delivered"] * 6 + ["error", "tool_error", None, None])
+        reports = outcome in ("delivered", "tool_error") and self.chance(0.9)
+        usage = {"tokens": rng.choice(QUANTITIES[:-1])} if reports else {}
+        customer = rng.choices([*CUSTOMERS, None], [15, 4, 1])[0]
+        server = "eu" if self.chance(0.2) else "default"
+        tool = rng.choice(self.tools)
+        return Call(
+            self.ids.pop(), self.instant(), customer, server, tool, arguments, outcome, usage
+        )
+
+
+def record_of(call):
+    response = None
+    if call.outcome == "error":
+        response = x.answer(x.error())
+    elif call.outcome:
+        meta = {"meter": {"usage": call.usage}}
+        response = x.delivered(isError=call.outcome == "tool_error", _meta=meta)
+    client = {"_meta": {"io.modelcontextprotocol/clientInfo": {"name": client_of(call)}}}
+    names = {"id": call.id, "customer": call.customer, "server": call.server}
+    time = call.time.isoformat()
+    return x.call(call.tool, call.arguments, params=client, time=time, response=response, **names)
+
+
+def client_of(call):
+    return f"client-{int(call.id[1:]) % 2}"

@@ -1,0 +1,180 @@
+"""A slow model of the billing rules. It keeps no totals: each answer walks every call.
+
+It imports nothing from meter, so that the two cannot share a mistake. A month is "2026-03".
+"""
+
+import calendar
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from fractions import Fraction
+from zoneinfo import ZoneInfo
+
+from tests.model.prices import cost, find_entry, half_up, list_price, read_book
+
+MINOR_PLACES = {"JPY": 0, "USD": 2, "KWD": 3}
+BEGINNING = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    time: datetime
+    customer: str | None
+    server: str
+    tool: str
+    arguments: dict
+    outcome: str | None = None  # delivered, error or tool_error; None while there is no response
+    usage: dict = field(default_factory=dict)
+
+
+@dataclass
+class Priced:
+    call: Call
+    status: str
+    reason: str
+    units: list = field(default_factory=list)  # (counter, rate, quantity)
+    amounts: dict = field(default_factory=dict)  # by counter
+
+    @property
+    def amount(self):
+        return sum(self.amounts.values())
+
+    @property
+    def list_amount(self):
+        return sum(list_price(rate) * quantity for _, rate, quantity in self.units)
+
+
+class SlowLedger:
+    def __init__(self):
+        self.books = {}  # by start; of two with one start, the later published
+        self.plans = defaultdict(dict)  # customer, first day
+        self.calls = {}
+        self.waived = set()
+        self.invoiced = {}  # closed month, customer: all that was invoiced for it, then or later
+
+    def publish(self, text, start):
+        book = read_book(text)
+        self.books[start if self.books else BEGINNING] = book
+        self.zone = ZoneInfo(book.get("timezone", "UTC"))
+        self.places = MINOR_PLACES[book["currency"]]
+
+    def day_of(self, time):
+        return time.astimezone(self.zone).date()
+
+    def month_of(self, time):
+        return self.day_of(time).isoformat()[:7]
+
+    def midnight(self, day):
+        return datetime(day.year, day.month, day.day, tzinfo=self.zone).astimezone(UTC)
+
+    def plan_on(self, customer, day):
+        begun = [start for start in self.plans[customer] if start <= day]
+        return self.plans[customer][max(begun)] if begun else None
+
+    def books_from(self, time):
+        """The book in force, then the later ones."""
+        own = max(start for start in self.books if start <= time)
+        return [self.books[start] for start in sorted(self.books) if start >= own]
+
+    def judge(self, call):
+        books = self.books_from(call.time)
+        plan = self.plan_on(call.customer, self.day_of(call.time))
+        entries = (find_entry(book, plan, call.server, call.tool) for book in books)
+        entry = next((each for each in entries if each is not None), None)
+        if call.id in self.waived:
+            return Priced(call, "free", "waived")
+        if call.outcome == "error":
+            return Priced(call, "free", "error")
+        if call.outcome == "tool_error" and not books[0].get("bill_tool_errors"):
+            return Priced(call, "free", "tool_error")
+        if call.outcome is None and books[0].get("bill_on") == "delivery":
+            return Priced(call, "held", "awaiting_response")
+        if call.customer is None:
+            return Priced(call, "held", "unattributed")
+        if entry is None:
+            return Priced(call, "held", "unpriced")
+        units = self.units(call, entry)
+        if any(quantity is None for _, _, quantity in units):
+            return Priced(call, "held", "missing_quantity")
+        return Priced(call, "billed", call.outcome or "requested", units)
+
+    def units(self, call, entry):
+        fitting = (
+            v for v in entry.get("variants", []) if v["when"].items() <= call.arguments.items()
+        )
+        variant = next(fitting, {})
+        when = tuple(sorted(variant.get("when", {}).items()))
+        counter = (call.customer, self.month_of(call.time), call.server, call.tool, when)
+        price = variant.get("price", entry.get("price"))
+        units = [] if price is None else [((*counter, "call"), price, Fraction(1))]
+        for source, values in (("arguments", call.arguments), ("usage", call.usage)):
+            for name, rate in entry.get("per", {}).get(source, {}).items():
+                quantity = Fraction(str(values[name])) if name in values else None
+                units.append(((*counter, f"{source}.{name}"), rate, quantity))
+        return units
+
+    def priced(self):
+        """Every call in time order, with its share of the month's usage."""
+        calls = sorted(self.calls.values(), key=lambda call: (call.time, call.id))
+        rows = [self.judge(call) for call in calls]
+        whole, so_far = defaultdict(Fraction), defaultdict(Fraction)
+        for row in rows:
+            for counter, _, quantity in row.units:
+                whole[counter] += quantity
+        for row in rows:
+            for counter, rate, quantity in row.units:
+                row.amounts[counter] = cost(rate, so_far[counter], quantity, whole[counter])
+                so_far[counter] += quantity
+        return rows
+
+    def lines(self, customer, month):
+        """(kind, amount) for the month's own lines, leaving out those of zero."""
+        year, number = map(int, month.split("-"))
+        days = [date(year, number, n + 1) for n in range(calendar.monthrange(year, number)[1])]
+        rows = [row for row in self.priced() if row.call.customer == customer]
+        lines = []
+        for plan, run in itertools.groupby(days, lambda day: self.plan_on(customer, day)):
+            stretch = list(run)
+            usage = defaultdict(Fraction)
+            for row in rows:
+                if self.day_of(row.call.time) in stretch:
+                    for counter, amount in row.amounts.items():
+                        usage[counter] += amount
+            terms = self.books_from(self.midnight(stretch[0]))[0].get("plans", {}).get(plan, {})
+            lines += self.stretch_lines(usage.values(), terms, Fraction(len(stretch), len(days)))
+        return [(kind, amount) for kind, amount in lines if amount]
+
+    def stretch_lines(self, usage, terms, share):
+        lines = [("usage", half_up(amount, self.places)) for amount in usage]
+
+        def running():
+            return sum(amount for _, amount in lines)
+
+        def prorated(term):
+            return half_up(Fraction(terms.get(term, 0)) * share, self.places)
+
+        discount = Fraction(terms.get("discount", "0%").rstrip("%")) / 100
+        lines.append(("discount", -half_up(running() * discount, self.places)))
+        lines.append(("credit", -min(running(), prorated("credit"))))
+        if "cap" in terms:
+            lines.append(("cap", -max(running() - prorated("cap"), 0)))
+        lines.append(("minimum", max(prorated("minimum") - running(), 0)))
+        lines.append(("fee", prorated("fee")))
+        return lines
+
+    def owed(self, customer, month):
+        return sum(amount for _, amount in self.lines(customer, month))
+
+    def invoice(self, customer, month):
+        """The lines of the next open invoice: its own, then what changed in closed months."""
+        changes = [
+            ("adjustment", self.owed(customer, closed) - invoiced[customer])
+            for closed, invoiced in self.invoiced.items()
+        ]
+        return self.lines(customer, month) + [line for line in changes if line[1]]
+
+    def close(self, month, customers):
+        for closed in [*self.invoiced, month]:
+            self.invoiced[closed] = {name: self.owed(name, closed) for name in customers}

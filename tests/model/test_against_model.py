@@ -1,0 +1,219 @@
+"""Random histories go to meter and to the slow model, and every figure must be the same."""
+
+import copy
+import random
+from collections import Counter, defaultdict
+from dataclasses import replace
+from datetime import timedelta
+from fractions import Fraction
+
+import pytest
+
+from meter.billing.periods import Span
+from meter.operations.report import GROUPINGS
+from meter.operations.review import Ruling, review
+from meter.operations.simulation import impact, simulate
+from tests.desk import book_text
+from tests.model.histories import CUSTOMERS, MONTHS, PLANS, History, client_of, record_of
+from tests.model.slow_ledger import BEGINNING, SlowLedger
+
+# Each of a call's three units has its list amount rounded to 12 places.
+LIST_ROUNDING = Fraction(3, 2 * 10**12)
+
+
+def tally(rows):
+    counts = Counter(row.status for row in rows)
+    return counts["billed"], counts["free"], counts["held"], sum(row.amount for row in rows)
+
+
+def reported(row):
+    return row["billed"], row["free"], row["held"], Fraction(row["amount"])
+
+
+def without_zeros(pairs):
+    sums = defaultdict(Fraction)
+    for key, amount in pairs:
+        sums[key] += Fraction(amount)
+    return {key: amount for key, amount in sums.items() if amount}
+
+
+class Trial:
+    def __init__(self, desk, seed):
+        self.desk, self.model, self.rng = desk, SlowLedger(), random.Random(seed)
+        self.history = History(self.rng)
+        self.withheld = []  # calls whose responses have not arrived yet
+        self.issued = {}
+        self.open_from = BEGINNING
+
+    def run(self):
+        self.publish(self.history.book(first=True), None)
+        events = [self.feed] * 3 + [self.respond, self.waive] + [self.reprice, self.replan] * 2
+        for month in MONTHS:
+            self.feed()
+            for event in self.rng.choices(events, k=5):
+                event()
+            self.check_reports()
+            self.close(month)
+        self.feed()
+        self.respond()
+        self.waive()
+        self.check_calls()
+        self.check_simulation()
+        self.close("2025-05")
+        self.check_all_was_billed_once()
+        assert self.desk.audit() == []
+
+    def publish(self, text, start):
+        if self.desk.publish(text, start and start.isoformat()).new:
+            self.model.publish(text, start)
+
+    def feed(self):
+        calls = [self.history.call() for _ in range(self.rng.randint(5, 20))]
+        self.withheld += calls[:3]
+        calls[:3] = [replace(call, outcome=None, usage={}) for call in calls[:3]]
+        self.arrive(calls)
+
+    def respond(self):
+        self.arrive(self.withheld)
+        self.withheld = []
+
+    def arrive(self, calls):
+        self.desk.feed(*map(record_of, calls))
+        self.model.calls.update((call.id, call) for call in calls)
+
+    def waive(self):
+        ids = [row.call.id for row in self.model.priced() if row.status != "free"]
+        chosen = self.rng.sample(ids, min(len(ids), 2))
+        review(self.desk.ledger, Ruling("waive", "goodwill"), chosen)
+        self.model.waived.update(chosen)
+
+    def reprice(self):
+        text, start = self.history.book(), max(self.history.instant(), self.open_from)
+        with self.desk.ledger.read() as snapshot:
+            instant = snapshot.terms.calendar.read_moment(start.isoformat(), "effective")
+            foreseen = impact(snapshot, book_text(text).book, instant).as_json()["total"]
+        before = tally(self.between(self.model, self.open_from))[-1]
+        self.publish(text, start)
+        after = tally(self.between(self.model, self.open_from))[-1]
+        assert (Fraction(foreseen["actual"]), Fraction(foreseen["simulated"])) == (before, after)
+
+    def replan(self):
+        customer, plan = self.rng.choice(CUSTOMERS), self.rng.choice([*PLANS, *PLANS, None])
+        days = [day for day in self.history.days if self.model.midnight(day) >= self.open_from]
+        day = self.rng.choice(days)
+        self.desk.plan(customer, plan, day.isoformat())
+        # A plan holds from its day on, so it replaces any later change.
+        kept = {start: name for start, name in self.model.plans[customer].items() if start < day}
+        self.model.plans[customer] = {**kept, day: plan}
+
+    def close(self, month):
+        previews = self.desk.preview(month)
+        invoices = self.issued[month] = self.desk.close(month, allow_held=True)
+        assert [each.lines for each in previews] == [each.lines for each in invoices]
+        for customer in CUSTOMERS:
+            lines = [
+                (line.kind, Fraction(line.amount))
+                for invoice in invoices
+                for line in invoice.lines
+                if invoice.customer == customer and Fraction(line.amount)
+            ]
+            expected = self.model.invoice(customer, month)
+            assert [kind for kind, _ in lines] == [kind for kind, _ in expected]
+            assert sorted(lines) == sorted(expected)
+        for invoice in invoices:
+            assert Fraction(invoice.total) == sum(Fraction(line.amount) for line in invoice.lines)
+        self.model.close(month, CUSTOMERS)
+        following = self.history.days[0].replace(month=int(month[-2:]) + 1)
+        self.open_from = self.model.midnight(following)
+
+    def between(self, model, start, end=None):
+        rows = model.priced()
+        return [
+            row for row in rows if start <= row.call.time and not (end and end <= row.call.time)
+        ]
+
+    def spans(self):
+        """Everything, whole days and part of a day: as meter is asked, and as instants."""
+        first, last = sorted(self.rng.choices(self.history.days, k=2))
+        start, end = sorted(self.history.instant() for _ in range(2))
+        end += timedelta(microseconds=1)
+        midnight = self.model.midnight
+        return [
+            ((None, None), (BEGINNING, None)),
+            ((str(first), str(last)), (midnight(first), midnight(last + timedelta(days=1)))),
+            ((start.isoformat(), end.isoformat()), (start, end)),
+        ]
+
+    def name_of(self, row, grouping):
+        call, day = row.call, self.model.day_of(row.call.time).isoformat()
+        derived = {"day": day, "month": day[:7], "client": client_of(call), "method": "tools/call"}
+        return {**vars(call), **derived, "reason": row.reason}[grouping]
+
+    def check_reports(self):
+        for (start, end), instants in self.spans():
+            scope = self.rng.choice([{}, {}, {"customer": "acme"}, {"tool": self.history.tools[0]}])
+            rows = self.between(self.model, *instants)
+            rows = [row for row in rows if scope.items() <= vars(row.call).items()]
+            for by in [*([name] for name in GROUPINGS), self.rng.sample(GROUPINGS, 3)]:
+                groups = defaultdict(list)
+                for row in rows:
+                    groups[tuple(self.name_of(row, name) for name in by)].append(row)
+                report = self.desk.report(",".join(by), start=start, end=end, **scope)
+                found = {tuple(row[name] for name in by): reported(row) for row in report["rows"]}
+                assert found == {key: tally(group) for key, group in groups.items()}, by
+                assert reported(report["total"]) == tally(rows)
+
+    def check_calls(self):
+        rows, calls = self.model.priced(), self.desk.calls()
+        assert [(call["id"], call["status"], call["reason"]) for call in calls] == [
+            (row.call.id, row.status, row.reason) for row in rows
+        ]
+        for row, call in zip(rows, calls, strict=True):
+            if row.status != "held":
+                assert abs(Fraction(call["list_amount"]) - row.list_amount) <= LIST_ROUNDING
+        for row in self.rng.sample(rows, 15):
+            amount = self.desk.explain(row.call.id)["amount"]
+            assert amount is None if row.status == "held" else Fraction(amount) == row.amount
+
+    def check_simulation(self):
+        text, other = self.history.book(), copy.copy(self.model)
+        other.books = {}
+        other.publish(text, None)
+        for (start, end), instants in self.spans():
+            with self.desk.ledger.read() as snapshot:
+                span = snapshot.terms.calendar.read_span(None, start, end, default="all")
+                found = simulate(snapshot, book_text(text).book, span).as_json()
+            for side, model in (("actual", self.model), ("simulated", other)):
+                rows = self.between(model, *instants)
+                assert without_zeros(
+                    ((row["customer"], row["tool"]), row[side]) for row in found["rows"]
+                ) == without_zeros(((row.call.customer, row.call.tool), row.amount) for row in rows)
+                if span == Span():
+                    months = {model.month_of(row.call.time) for row in rows}
+                    assert without_zeros(
+                        (row["customer"], row[side]) for row in found["invoices"]
+                    ) == without_zeros((c, model.owed(c, m)) for c in CUSTOMERS for m in months)
+            unpriced = sum(row.reason in ("unpriced", "missing_quantity") for row in rows)
+            assert found["total"]["unpriced"] == unpriced
+            assert found["total"]["billed"] == tally(rows)[0]
+
+    def check_all_was_billed_once(self):
+        """Invoices and adjustments come to what closing only now would have billed."""
+        invoices = [invoice for of_month in self.issued.values() for invoice in of_month]
+        assert [invoice.number for invoice in invoices] == list(range(1, len(invoices) + 1))
+        assert without_zeros(
+            ((invoice.customer, line.for_period or invoice.period), line.amount)
+            for invoice in invoices
+            for line in invoice.lines
+        ) == without_zeros(((c, m), self.model.owed(c, m)) for c in CUSTOMERS for m in self.issued)
+        assert {month: self.desk.preview(month) for month in self.issued} == self.issued
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_figure_agrees_with_the_model(sqlite_desk, seed):
+    Trial(sqlite_desk, seed).run()
+
+
+@pytest.mark.parametrize("seed", [12])
+def test_every_figure_agrees_with_the_model_on_both_databases(desk, seed):
+    Trial(desk, seed).run()
