@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from meter.cli import options
-from meter.cli.options import DEFAULT_DB, Db
-from meter.cli.output import counted, progress, say
+from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
+from meter.cli.output import counted, print_rows, progress, say
 
 app = options.command_group("Copy, back up and prune the ledger.", "meter db backup backup.db")
 
@@ -18,6 +18,7 @@ def copy(
     target: Annotated[
         str, typer.Argument(metavar="TARGET", help="An empty database: a URL or a path.")
     ],
+    format: OutputFormat = Format.TABLE,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Copy the ledger into an empty database, and verify every row. Stop collectors first.
@@ -31,11 +32,11 @@ def copy(
         options.open_ledger(target, create=True) as destination,
         progress("Copying", "rows") as advance,
     ):
-        counts, outdated = copy_ledger(source, destination, advance)
+        counts = copy_ledger(source, destination, advance)
+    print_rows(
+        format, ("table", "rows"), [{"table": name, "rows": n} for name, n in counts.items()]
+    )
     say(f"Copied and verified {counted(sum(counts.values()), 'row')}.")
-    if outdated:
-        say(f"{source.name} changed during the copy. Stop its collectors, then copy again.")
-        raise typer.Exit(1)
 
 
 @app.command()

@@ -46,7 +46,7 @@ def _read_line(line: bytes) -> Observed | None:
     checksum, _, payload = line.partition(b" ")
     try:
         return _decode(a2b_base64(payload)) if int(checksum, 16) == crc32(payload) else None
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):
         return None
 
 
@@ -58,6 +58,7 @@ class Spool:
         self._ledger_id = ledger_id
         self._max_bytes = max_bytes
         self._descriptor: int | None = None
+        self._path = folder
         self._segment_bytes = 0
         self._earlier_bytes = 0
 
@@ -88,12 +89,16 @@ class Spool:
                 self.seal()
                 raise Unavailable(f"the spool is at its limit of {self._max_bytes} bytes")
             descriptor = self._descriptor if self._descriptor is not None else self._begin()
-            self._segment_bytes += len(data)
-            while data:
-                data = data[os.write(descriptor, data) :]
+            written = 0
+            while written < len(data):
+                written += os.write(descriptor, data[written:])
             os.fsync(descriptor)
+            self._segment_bytes += written
         except OSError as error:
-            # Half a line may have been written, and nothing must follow it.
+            # The batch will be sent again, so the part that fitted must not drain as well.
+            if self._descriptor is not None:
+                with suppress(OSError):
+                    os.ftruncate(self._descriptor, self._segment_bytes)
             self.seal()
             raise Unavailable(f"{self.folder}: {error.strerror}") from None
         if self._segment_bytes >= SEGMENT_BYTES:
@@ -102,9 +107,9 @@ class Spool:
     def _begin(self) -> int:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         while True:
-            path = self.folder / f"{self._ledger_id}-{time.time_ns()}-{os.getpid()}.v1"
+            self._path = self.folder / f"{self._ledger_id}-{time.time_ns()}-{os.getpid()}.v1"
             self._descriptor = descriptor = os.open(
-                path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600
+                self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600
             )
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             # A drainer may have found it empty and removed it before it was locked.
@@ -119,13 +124,8 @@ class Spool:
             self._descriptor = None
             with suppress(OSError):
                 if not os.fstat(descriptor).st_size:
-                    self._remove_empty()
+                    self._path.unlink()
             os.close(descriptor)
-
-    def _remove_empty(self) -> None:
-        for path in self.folder.glob(f"{self._ledger_id}-*-{os.getpid()}.v1"):
-            if not path.stat().st_size:
-                path.unlink()
 
     @contextmanager
     def oldest(self) -> Iterator[Segment | None]:

@@ -36,7 +36,7 @@ class Gap:
         log = (
             "An imported log covers it."
             if self.covered
-            else ("No imported log covers it, so calls may be missing.")
+            else "No imported log covers it, so calls may be missing."
         )
         start, end = (format_instant(edge - edge % 1000) for edge in (self.start, self.end))
         return f"No collector was listening from {start} to {end}. {log}"
@@ -45,13 +45,12 @@ class Gap:
 def find_gaps(transaction: Transaction, span: Span) -> list[Gap]:
     """Coverage begins with the first collector or log: before that, meter was not in use."""
     present = now()
-    heard = [
-        Span(
-            s.started_at,
-            present if not s.stopped and present - s.seen_at < _STILL_ALIVE else s.seen_at,
-        )
-        for s in listening_stretches(transaction)
-    ]
+    stretches = listening_stretches(transaction)
+    heard = [Span(stretch.started_at, stretch.seen_at) for stretch in stretches]
+    # Only the last word runs on to the present, so a quick restart cannot hide a kill.
+    last_word = max((s.seen_at for s in stretches if not s.stopped), default=None)
+    if last_word is not None and 0 < present - last_word < _STILL_ALIVE:
+        heard.append(Span(last_word, present))
     logged = [
         Span(log.first_time, log.last_time + 1)
         for log in read_logs(transaction)

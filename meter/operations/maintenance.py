@@ -8,31 +8,38 @@ from meter.billing.periods import format_period
 from meter.billing.reasons import HELD
 from meter.billing.rounds import ROUND_WINDOW
 from meter.errors import MeterError, Refused
+from meter.files import sync_folder
 from meter.ledger import maintenance
-from meter.ledger.database import Ledger
+from meter.ledger.database import Ledger, Transaction
 from meter.ledger.totals import calls_by_reason, months_with_calls
 from meter.operations.pacing import Pacer, Progress, no_progress
 from meter.operations.resettling import catch_up
 
 
-def copy_ledger(
-    source: Ledger, target: Ledger, progress: Progress = no_progress
-) -> tuple[dict[str, int], bool]:
-    """Returns the rows of each table, and whether the source took calls after the copy began.
-
-    The target is committed only once every row has been read back and compared.
-    """
+def copy_ledger(source: Ledger, target: Ledger, progress: Progress = no_progress) -> dict[str, int]:
+    """Returns the rows of each table. A copy that fails leaves the target empty."""
     with source.read() as snapshot, target.write() as transaction:
         if not maintenance.is_empty(transaction):
             raise Refused(f"{target.name} already holds data. Copy into an empty database")
-        maintenance.allow_idling(transaction)
-        maintenance.copy_tables(snapshot, transaction, progress)
-        expected, actual = maintenance.fingerprints(snapshot), maintenance.fingerprints(transaction)
-        if differing := [name for name in expected if expected[name] != actual[name]]:
-            raise Refused(f"the copy differs in {', '.join(differing)}, so nothing was kept")
-    with source.read() as later:
-        outdated = later.state != snapshot.state
-    return {name: count for name, (count, _) in expected.items()}, outdated
+        counts = _copy_and_verify(snapshot, transaction, progress)
+        with source.read() as later:
+            if later.state != snapshot.state:
+                raise Refused(
+                    f"{source.name} changed during the copy, so nothing was kept. "
+                    "Stop its collectors, then copy again"
+                )
+    return counts
+
+
+def _copy_and_verify(
+    source: Transaction, target: Transaction, progress: Progress
+) -> dict[str, int]:
+    maintenance.allow_idling(target)
+    maintenance.copy_tables(source, target, progress)
+    expected, actual = maintenance.fingerprints(source), maintenance.fingerprints(target)
+    if differing := [name for name in expected if expected[name] != actual[name]]:
+        raise Refused(f"the copy differs in {', '.join(differing)}, so nothing was kept")
+    return {name: count for name, (count, _) in expected.items()}
 
 
 def back_up(ledger: Ledger, destination: Path, progress: Progress = no_progress) -> None:
@@ -44,14 +51,19 @@ def back_up(ledger: Ledger, destination: Path, progress: Progress = no_progress)
             partial = Path(folder, "ledger.db")
             partial.touch(0o600)
             if ledger.path is None:
-                with Ledger.open(str(partial)) as target:
-                    copy_ledger(ledger, target, progress)
+                with (
+                    Ledger.open(str(partial)) as target,
+                    ledger.read() as snapshot,
+                    target.write() as transaction,
+                ):
+                    _copy_and_verify(snapshot, transaction, progress)
             else:
                 with ledger.read() as snapshot:
                     maintenance.backup_sqlite(snapshot, partial)
             with partial.open("rb") as file:
                 os.fsync(file.fileno())
             partial.rename(destination)
+        sync_folder(destination.parent)
     except OSError as error:
         raise MeterError(f"{destination}: cannot be written: {error.strerror or error}") from None
 
