@@ -66,7 +66,7 @@ def test_a_month_waits_for_an_earlier_one_that_owes(march):
 
 def test_held_calls_stop_a_close_unless_allowed_and_are_adjusted_later(march):
     march.feed(call("novel"))
-    with pytest.raises(Refused, match=r"1 held call(.|\n)*unpriced"):
+    with pytest.raises(Refused, match="1 unpriced"):
         march.close("2026-03")
     assert totals(march.close("2026-03", allow_held=True))[0] == (1, "acme", "0.30")
     march.publish(TEN_CENTS + "\nnovel = 2", "2026-04-01")

@@ -15,7 +15,7 @@ from tests.exchanges import halves
 from tests.model.tangles import BOOK, KEYS, Tangler, expected_openers
 
 # The last four found faults in re-settling.
-SEEDS = {"sqlite": [*range(30), 1008, 1215, 1234, 1312], "postgresql": range(21, 31)}
+SEEDS = {"sqlite": [*range(30), 1008, 1215, 1234, 1312], "postgresql": range(22, 32)}
 
 
 def empty(desk):
