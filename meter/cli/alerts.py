@@ -7,7 +7,7 @@ import typer
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
 from meter.cli.output import counted, print_rows, say
-from meter.errors import MeterError
+from meter.errors import Refused
 
 app = options.command_group(
     "Webhook messages about budgets, unpriced tools, gaps and invoices.", "meter alerts list"
@@ -70,5 +70,5 @@ def send_test(
     endpoint, event = read_endpoint(webhook_url, read_secret("WEBHOOK_SECRET")), trial_event()
     message_id = event.id_in("")
     if failure := send(endpoint, message_id, event.body):
-        raise MeterError(f"webhook-url: the test was not delivered: {failure.cause}")
+        raise Refused(f"webhook-url: the test was not delivered: {failure.cause}")
     say(f"Delivered {message_id}.")
