@@ -14,7 +14,7 @@ from meter.billing.terms import Terms
 from meter.billing.verdict import AMOUNT_UNIT, CALL_UNIT
 from meter.pricing.book import Plan
 from meter.pricing.money import ZERO, exact, plain, round_minor
-from meter.pricing.rates import Step
+from meter.pricing.rates import Flat, Step
 
 
 class Working(msgspec.Struct, frozen=True):
@@ -57,6 +57,7 @@ class Invoice(msgspec.Struct):
     seller: Party
     buyer: Party
     issued_at: str | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -132,14 +133,18 @@ def _usage_lines(
 ) -> Iterator[Line]:
     quantities: dict[Counter, Decimal] = {}
     steps: dict[Counter, list[Step]] = {}
+    priced = {usage.counter for usage in usages if rater.rate(usage) != Flat(ZERO)}
     for usage in usages:
         if not usage.version and usage.unit == CALL_UNIT:
             continue  # counted on the line of the amount that a person set
         units = Decimal(usage.calls) if usage.unit == AMOUNT_UNIT else usage.units
         quantities[usage.counter] = quantities.get(usage.counter, ZERO) + units
         steps.setdefault(usage.counter, []).extend(rater.working(usage))
+    measured = {counter[:-1] for counter in steps if counter[-1] not in (CALL_UNIT, AMOUNT_UNIT)}
     for counter in sorted(steps, key=lambda c: (c[3], c[1], c[2], c[4], c[5] != CALL_UNIT, c[5])):
         _, server, _, tool, _, unit = counter
+        if unit == CALL_UNIT and counter[:-1] in measured and counter not in priced:
+            continue  # a tool that is priced by its quantities alone
         amount = minor(sum((step.amount for step in steps[counter]), ZERO), currency)
         description = _describe(counter, name_servers) + suffix
         working = () if unit == AMOUNT_UNIT else _merged(steps[counter])

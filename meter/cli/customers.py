@@ -150,4 +150,4 @@ def _read_key() -> str:
 
 
 def _changes(count: int) -> str:
-    return f" {counted(count, 'call')} got a new verdict or list amount." if count else ""
+    return f" {counted(count, 'call')} changed status or price." if count else ""

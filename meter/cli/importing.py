@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def import_records(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Exchange records; - is stdin.")
+        list[str], typer.Argument(metavar="FILE", help="Exchange records; - is stdin.")
     ],
     follow: Annotated[
         bool, typer.Option("--follow", help="Keep reading, across rotations, until stopped.")

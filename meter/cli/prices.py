@@ -75,7 +75,7 @@ def publish(
     )
     say(f"Published version {publication.version}, from {since}{until}.")
     if changed:
-        say(f"{counted(changed, 'call')} got a new verdict or list amount.")
+        say(f"{counted(changed, 'call')} changed status or price.")
 
 
 def _show_impact(snapshot: "Transaction", book: "Book", start: int) -> int:

@@ -51,7 +51,10 @@ def report(
         print_rows(format, columns, result.rows())
     else:
         label = f"total ({result.currency})" if result.currency else "total"
-        print_table(columns, result.rows(), {columns[0]: label, **result.total.as_json()})
+        rows = (
+            {k: f"(no {k})" if v is None else v for k, v in row.items()} for row in result.rows()
+        )
+        print_table(columns, rows, {columns[0]: label, **result.total.as_json()})
     say_held(result.held)
     for note in notes:
         say(note)

@@ -11,9 +11,7 @@ from meter.errors import MeterError
 
 app = options.command_group("Look at held calls, and decide them.", "meter review list")
 
-CallIds = Annotated[
-    list[str] | None, typer.Argument(metavar="[CALL_ID]...", help="Or give filters.")
-]
+CallIds = Annotated[list[str] | None, typer.Argument(metavar="CALL_ID", help="Or give filters.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept with the decision.")]
 
 

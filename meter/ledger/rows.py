@@ -84,7 +84,10 @@ class CallRow(msgspec.Struct, array_like=True, gc=False):
             return []
         key = self.totals_key()
         others = self.quantities.items() if self.status == BILLED else ()
-        rows = [(*key, 1), *((*key[:-1], unit, 1, quantity) for unit, quantity in others)]
+        rows: list[tuple[Any, ...]] = [
+            (*key, 1),
+            *((*key[:-1], unit, 1, quantity) for unit, quantity in others),
+        ]
         return [Usage(*row) for row in rows]
 
 

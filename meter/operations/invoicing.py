@@ -119,7 +119,7 @@ def _drafts(transaction: Transaction, month: int, customer: str | None) -> list[
             )
             extra.setdefault(adjustment.customer, []).append(line)
 
-    seller = Party(version.book.seller.name, version.book.seller.address or None)
+    seller = version.book.seller
     registered, drafts = registered_customers(transaction), []
     for name in sorted(own.keys() | extra.keys()):
         lines, inputs = own.get(name, ([], []))
@@ -133,7 +133,8 @@ def _drafts(transaction: Transaction, month: int, customer: str | None) -> list[
             total=minor(total_of(lines), currency),
             lines=lines,
             timezone=transaction.terms.calendar.timezone,
-            seller=seller,
+            seller=Party(seller.name, seller.address or None, seller.tax_id or None),
+            note=seller.note or None,
             buyer=Party(name, details.address, details.tax_id),
         )
         drafts.append(Draft(invoice, inputs, [a.seq for a in waiting if a.customer == name]))
@@ -184,7 +185,7 @@ def obstacles(transaction: Transaction, month: int) -> list[Obstacle]:
             f"\n  {count} {reason}: {remedy(reason)}" for reason, count in held.most_common()
         )
         message = (
-            f"closing {period} would leave out {held.total()} held call(s). Release them, or close "
+            f"{period} has held calls, which no invoice would include. Release them, or close "
             f"with --allow-held to have them adjusted on a later invoice:{causes}"
         )
         found.append(Obstacle("held", message))

@@ -133,6 +133,8 @@ class PriceList:
 class Seller:
     name: str = ""
     address: str = ""
+    tax_id: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,10 @@ def _settings(book: Book) -> dict[str, str | None]:
         "trust_headers": str(book.trust_headers).lower(),
         "bill_tool_errors": str(book.bill_tool_errors).lower(),
         "bill_parked": str(book.bill_parked).lower(),
-        "seller.name": quoted(book.seller.name) if book.seller.name else None,
-        "seller.address": quoted(book.seller.address) if book.seller.address else None,
+        **{
+            f"seller.{key}": quoted(text) if text else None
+            for key, text in vars(book.seller).items()
+        },
     }
 
 

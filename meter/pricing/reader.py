@@ -22,7 +22,7 @@ PRICE_TABLES = tuple(TABLE_OF_METHOD.values())
 BOOK_SWITCHES = ("trust_headers", "bill_tool_errors", "bill_parked")
 SETTINGS = ("currency", "timezone", "default", "bill_on", *BOOK_SWITCHES)
 BOOK_KEYS = (*SETTINGS, "seller", *PRICE_TABLES, "servers", "plans")
-SELLER_KEYS = ("name", "address")
+SELLER_KEYS = ("name", "address", "tax_id", "note")
 PLAN_AMOUNTS = ("fee", "credit", "cap", "minimum")
 PLAN_KEYS = (*PLAN_AMOUNTS, "discount", *PRICE_TABLES)
 

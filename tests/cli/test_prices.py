@@ -13,7 +13,7 @@ def test_pricing_a_tool_releases_its_calls_and_leaves_the_others(cli):
     assert "'new' has no price, and 1 call" in cli.run("prices", "check", "prices.toml").stderr
     cli.run("prices", "set", "prices.toml", "new", "0.5")
     cli.run("prices", "set", "prices.toml", "search", "9")
-    assert "1 call got a new verdict" in cli.run("prices", "publish", "prices.toml").stderr
+    assert "1 call changed status or price" in cli.run("prices", "publish", "prices.toml").stderr
     assert amount(cli) == "0.51"
     assert [row["in_force"] for row in cli.json("prices", "history")] == [False, True]
     assert '"9"  # our best seller' in cli.run("prices", "show").stdout

@@ -14,6 +14,8 @@ timezone = "Asia/Tokyo"
 [seller]
 name = "Example Tools"
 address = "1 Example Street\\nSpringfield"
+tax_id = "DE000000000"
+note = "Pay within 30 days"
 [tools]
 "*" = "0.334"
 search.graduated = [{ up_to = 2, each = "1000.5" }, { each = "0.025" }]
@@ -57,8 +59,8 @@ def test_parties_and_dates_are_those_of_the_books_time_zone(desk):
     invoice = desk.close("2026-03")[0]
     invoice.issued_at = "2026-04-01T16:00:00Z"
     assert (
-        "From Example Tools 1 Example Street Springfield Billed to acme 東京都 港区 1-1 "
-        "Tax ID T123 Period 1 to 31 March 2026 Issued 2 April 2026"
+        "From Example Tools 1 Example Street Springfield Tax ID DE000000000 "
+        "Billed to acme 東京都 港区 1-1 Tax ID T123 Period 1 to 31 March 2026 Issued 2 April 2026"
     ) in words(invoice_page([invoice]))
 
 
@@ -108,3 +110,9 @@ def test_each_invoice_prints_on_its_own_sheet_and_fits_a_phone(desk):
         page.set_content(invoice_page(desk.close("2026-03")))
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 2
+
+
+def test_the_seller_gives_a_tax_id_and_says_how_to_pay(desk):
+    text = words(invoice_page(desk.preview("2026-03", "acme")))
+    assert "Tax ID DE000000000" in text
+    assert "Pay within 30 days" in text
