@@ -6,7 +6,23 @@ from typing import Annotated
 import typer
 
 from meter import __version__
-from meter.cli import audit, calls, customers, db, importing, invoice, prices, report, review, serve
+from meter.cli import (
+    alerts,
+    audit,
+    calls,
+    customer_import,
+    customer_tokens,
+    customers,
+    db,
+    demo,
+    export,
+    importing,
+    invoice,
+    prices,
+    report,
+    review,
+    serve,
+)
 from meter.cli.options import command_group
 from meter.cli.proxy_config import proxy_config
 
@@ -31,6 +47,7 @@ def _options(
         os.environ["METER_DB"] = database
 
 
+app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(proxy_config)
 app.command("import")(importing.import_records)
@@ -42,4 +59,9 @@ app.add_typer(prices.app, name="prices")
 app.add_typer(customers.app, name="customers")
 app.add_typer(review.app, name="review")
 app.add_typer(invoice.app, name="invoice")
+app.add_typer(export.app, name="export")
+app.add_typer(alerts.app, name="alerts")
 app.add_typer(db.app, name="db")
+customers.app.command("import")(customer_import.import_customers)
+customers.app.command()(customer_tokens.add_token)
+customers.app.command()(customer_tokens.revoke_tokens)

@@ -1,23 +1,20 @@
 """Who is over budget, in memory, so that a proxy's question never waits for the database."""
 
 from collections.abc import Callable, Mapping
-from weakref import WeakKeyDictionary
 
-from meter.billing.identity import KeyOwner, identify
+from meter.billing.identity import identify
 from meter.billing.instants import END, now
 from meter.collector.collector import Collector
 from meter.collector.spend import SpendTracker
 from meter.operations.budgets import is_spent, thresholds_reached
 from meter.operations.events import Event, budget_event
 
-_api_keys: WeakKeyDictionary[Collector, Mapping[str, KeyOwner]] = WeakKeyDictionary()
-
 
 def customer_of(collector: Collector, headers: Mapping[str, str]) -> str | None:
     """Whom the tap would bill for a request with these headers."""
     present = now()
     caller = collector.observer.caller(headers.get("Meter-Customer"), None, headers, present)
-    return identify((caller,), present, _api_keys.get(collector, {})).customer
+    return identify((caller,), present, collector.api_keys).customer
 
 
 class BudgetWatch:
@@ -37,7 +34,7 @@ class BudgetWatch:
         with collector.ledger.read() as snapshot:
             terms = snapshot.terms
             changed = tracker.update(snapshot, terms.calendar.month_of(present))
-        _api_keys[collector] = terms.keys
+        collector.api_keys = terms.keys
         if not changed:
             return
         self._month_end = terms.calendar.span_of(tracker.month).end

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from meter.billing.identity import KeyOwner
 from meter.billing.instants import now
 from meter.billing.observer import Observer
 from meter.collector.book_watcher import BookWatcher
@@ -38,7 +39,8 @@ class Collector:
         self.ready = False
         self.stopping = threading.Event()
         self.pruned_before = 0
-        # The customers whose budget for this month is used up.
+        # Kept in memory for budget checks: the keys, and who has used up this month's budget.
+        self.api_keys: Mapping[str, KeyOwner] = {}
         self.spent: frozenset[str] = frozenset()
         self._saved = saved_context(self.spool_folder, self.ledger)
         self._tasks: list[asyncio.Task[None]] = []

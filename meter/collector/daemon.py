@@ -11,6 +11,7 @@ from typing import Final
 
 from aiohttp import web
 
+from meter.collector.alerts import start_alerts
 from meter.collector.collector import Collector
 from meter.collector.follow import follow
 from meter.collector.heartbeat import Heartbeat
@@ -48,6 +49,7 @@ async def serve(
     ):
         addresses = address_of(tap_socket), address_of(api_socket)
         collector = Collector(settings)
+        start_alerts(collector)
         heartbeat = Heartbeat(collector.ledger, collector.store)
         runner = web.AppRunner(
             make_api(collector),
