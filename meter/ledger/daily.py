@@ -1,4 +1,4 @@
-"""A month's billed usage by day, added up across customers wherever that keeps its price."""
+"""Billed usage day by day, and which days have changed."""
 
 from collections.abc import Collection, Iterator
 from decimal import Decimal
@@ -9,37 +9,48 @@ from meter.billing.rating import Usage
 from meter.billing.reasons import BILLED
 from meter.ledger.bulk import among, listed
 from meter.ledger.database import Transaction
-from meter.ledger.tables import totals
+from meter.ledger.tables import calls, corrections, totals
 from meter.ledger.totals import Scope
 from meter.pricing.money import EXACT, plain
 
 
-def billed_by_day(
-    transaction: Transaction, month: int, scope: Scope, tiered_tools: Collection[str]
+def billed_on(
+    transaction: Transaction, day: int, scope: Scope, tiered_tools: Collection[str]
 ) -> Iterator[Usage]:
-    """In time order. Only the usage of `tiered_tools` keeps its customer."""
+    """The latest first. It is added up across customers, except for `tiered_tools`."""
     total, tiered = totals.c, among(totals.c.tool, "tiered")
     rows = (
         select(
-            total.period,
             case((tiered, total.since), else_=0).label("since"),
+            total.tool,
             case((tiered, total.customer), else_="").label("customer"),
-            *(total.tool, total.server, total.method, total.version, total.plan),
+            *(total.server, total.method, total.version, total.plan),
             *(total.variant, total.unit, total.quantity, total.calls),
         )
-        .where(total.period.between(month + 1, month + 31), total.status == BILLED)
+        .where(total.period == day, total.status == BILLED)
         .where((total.calls != 0) | (total.quantity != "0"), *scope.conditions(totals))
         .subquery()
     )
     # SQLite cannot add decimals exactly, so equal quantities are counted instead.
-    *keys, calls = rows.c
-    query = select(*keys, func.sum(calls), func.count()).group_by(*keys).order_by(*keys)
-    with transaction.connection.execute(
-        query.execution_options(yield_per=5000), {"tiered": listed(list(tiered_tools))}
-    ) as result:
-        for day, since, customer, tool, server, method, *terms, quantity, count, times in result:
-            version, plan, variant, unit = terms
-            if times > 1 and quantity != "0":
-                quantity = plain(EXACT.multiply(Decimal(quantity), times))
-            names = (day, customer, server, method, tool, BILLED, "")
-            yield Usage(*names, since, version, plan, variant, unit, int(count), quantity)
+    *keys, summed = rows.c
+    query = select(*keys, func.sum(summed), func.count()).group_by(*keys)
+    found = transaction.connection.execute(
+        query.order_by(rows.c.since.desc()), {"tiered": listed(list(tiered_tools))}
+    )
+    for since, tool, customer, server, method, *terms, quantity, count, times in found.all():
+        version, plan, variant, unit = terms
+        if times > 1 and quantity != "0":
+            quantity = plain(EXACT.multiply(Decimal(quantity), times))
+        names = (day, customer, server, method, tool, BILLED, "")
+        yield Usage(*names, since, version, plan, variant, unit, int(count), quantity)
+
+
+def first_changed_day(transaction: Transaction, month: int, seq: int) -> int | None:
+    """The month's first day with a call that arrived or was corrected after `seq`."""
+    first = select(func.min(calls.c.day)).where(calls.c.day.between(month, month + 99))
+    corrected = select(corrections.c.call_seq).where(corrections.c.seq > seq)
+    days = (
+        transaction.connection.scalar(first.where(changed))
+        for changed in (calls.c.seq > seq, calls.c.seq.in_(corrected))
+    )
+    return min((day for day in days if day is not None), default=None)

@@ -5,14 +5,14 @@ from decimal import Decimal
 from typing import Any, Final
 
 from meter.billing.instants import now
-from meter.billing.periods import Span, add_days, format_period, next_month, previous_month
+from meter.billing.periods import Span, format_period, next_month, previous_month
 from meter.billing.rating import MonthRater, Usage
 from meter.billing.reasons import BILLED, FREE
 from meter.billing.verdict import CALL_UNIT
-from meter.ledger.daily import billed_by_day
 from meter.ledger.database import Transaction
 from meter.ledger.totals import EVERYTHING, Scope, months_with_calls, period_usage
 from meter.operations.coverage import find_gaps, unfinished
+from meter.operations.day_amounts import DayAmounts
 from meter.operations.report import Tally, make_report
 from meter.operations.review import held_groups
 from meter.pricing.money import ZERO, exact, plain
@@ -21,7 +21,9 @@ from meter.pricing.money import ZERO, exact, plain
 TOP: Final = 6
 
 
-def overview(transaction: Transaction, month: int, scope: Scope = EVERYTHING) -> dict[str, Any]:
+def overview(
+    transaction: Transaction, month: int, day_amounts: DayAmounts, scope: Scope = EVERYTHING
+) -> dict[str, Any]:
     terms, before = transaction.terms, previous_month(month)
     usages = list(period_usage(transaction, month, scope))
     rater, total = MonthRater(terms.timeline, usages), Tally()
@@ -32,7 +34,7 @@ def overview(transaction: Transaction, month: int, scope: Scope = EVERYTHING) ->
             amount = rater.charge(usage) if usage.status == BILLED else ZERO
             for tally in (total, customers[usage.customer], tools[usage.tool]):
                 _add(tally, usage, amount)
-        days = _amounts_by_day(transaction, month, scope, usages)
+    days = day_amounts.of(transaction, month, scope, usages, total.amount)
     previous = make_report(transaction, terms.calendar.span_of(before), (), scope).total
     return {
         "currency": terms.timeline.currency,
@@ -56,22 +58,19 @@ def _add(tally: Tally, usage: Usage, amount: Decimal) -> None:
         tally.held += usage.calls
 
 
-def _amounts_by_day(
-    transaction: Transaction, month: int, scope: Scope, monthly: list[Usage]
-) -> dict[int, Decimal]:
-    last = add_days(next_month(month), -1)
-    days = dict.fromkeys(range(month + 1, last + 1), ZERO)
-    rater = MonthRater(transaction.terms.timeline, monthly)
-    tiered = {u.tool for u in monthly if u.status == BILLED and not rater.rate(u).linear}
-    for usage in billed_by_day(transaction, month, scope, tiered):
-        days[usage.period] += rater.charge(usage)
-    return days
-
-
 def _top(tallies: dict[str, Tally]) -> list[dict[str, Any]]:
     billed = sorted(name for name, tally in tallies.items() if tally.billed)
     billed.sort(key=lambda name: tallies[name].amount, reverse=True)
     return [{"name": name or None, **tallies[name].as_json()} for name in billed[:TOP]]
+
+
+def doubts(transaction: Transaction, span: Span) -> list[str]:
+    """Why a span's figures may be short or about to change. A gap that a log covers is none."""
+    gaps = [gap for gap in find_gaps(transaction, span) if not gap.covered]
+    notes = [str(max(gaps, key=lambda gap: gap.end - gap.start))] if gaps else []
+    if len(gaps) > 1:
+        notes[0] += f" That is the longest of {len(gaps)} gaps. meter audit lists them."
+    return notes + unfinished(transaction, span)
 
 
 def attention(transaction: Transaction) -> dict[str, Any]:

@@ -6,12 +6,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from meter.collector.collector import Collector
+from meter.operations.day_amounts import DayAmounts
 from meter.web.access import Access, check_tokens
 from meter.web.api.openapi import API_ROUTES
 from meter.web.asking import Route
 from meter.web.console.routes import CONSOLE_ROUTES
 from meter.web.dispatch import handler_for, preflight
-from meter.web.keys import COLLECTOR, POOL
+from meter.web.keys import COLLECTOR, DAY_AMOUNTS, POOL
 from meter.web.pool import Pool
 
 ROUTES: Final = (*API_ROUTES, *CONSOLE_ROUTES)
@@ -32,7 +33,7 @@ def make_app(collector: Collector) -> web.Application:
         return response
 
     app = web.Application(middlewares=[catch_strays])
-    app[COLLECTOR], app[POOL] = collector, Pool()
+    app[COLLECTOR], app[POOL], app[DAY_AMOUNTS] = collector, Pool(), DayAmounts()
     for route in ROUTES:
         # By default a part of a path may not hold braces, and a name may.
         path, handler = (

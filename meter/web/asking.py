@@ -10,6 +10,7 @@ from aiohttp import web
 from meter.collector.collector import Collector
 from meter.errors import MeterError
 from meter.ledger.database import Ledger
+from meter.operations.day_amounts import DayAmounts
 from meter.web.access import Access, Viewer
 
 Input = TypeVar("Input", bound=msgspec.Struct)
@@ -18,6 +19,7 @@ Input = TypeVar("Input", bound=msgspec.Struct)
 @dataclass(frozen=True)
 class Ask:
     collector: Collector
+    day_amounts: DayAmounts
     viewer: Viewer
     # The path with its query, as it was asked for.
     url: str

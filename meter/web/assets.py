@@ -34,7 +34,8 @@ def asset_url(name: str) -> str:
 
 
 def asset(ask: Ask, _body: bytes) -> web.Response:
-    if (name := ask.path["file"]) not in _TYPES:
+    # A page that names no icon, as the printable invoice, makes browsers ask for /favicon.ico.
+    if (name := ask.path.get("file", "icon.svg")) not in _TYPES:
         raise NotFound("there is nothing at this address")
     caching = "max-age=31536000, immutable" if ask.url == asset_url(name) else "no-cache"
     return web.Response(

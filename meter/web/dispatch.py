@@ -16,7 +16,7 @@ from meter.web.access import NOBODY, Access, Viewer, admit
 from meter.web.asking import Answer, Ask, Download, Route
 from meter.web.console.pages import NOTICE_COOKIE, failure_page
 from meter.web.failures import STATUS_OF_CODE, Failure, json_failure
-from meter.web.keys import COLLECTOR, POOL
+from meter.web.keys import COLLECTOR, DAY_AMOUNTS, POOL
 
 # The largest book, percent-encoded. Whoever has not signed in sends at most a token.
 MAX_BODY_BYTES: Final = 3 * MAX_BOOK_BYTES + 4096
@@ -78,6 +78,7 @@ def _ask(request: web.Request, viewer: Viewer) -> Ask:
     query = request.query
     return Ask(
         request.app[COLLECTOR],
+        request.app[DAY_AMOUNTS],
         viewer,
         request.raw_path,
         dict(request.match_info),

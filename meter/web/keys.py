@@ -3,7 +3,9 @@
 from aiohttp import web
 
 from meter.collector.collector import Collector
+from meter.operations.day_amounts import DayAmounts
 from meter.web.pool import Pool
 
 COLLECTOR = web.AppKey("collector", Collector)
 POOL = web.AppKey("pool", Pool)
+DAY_AMOUNTS = web.AppKey("day amounts", DayAmounts)

@@ -34,7 +34,7 @@ def open_page(browser, site, **options):
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda r: r.url.startswith(site.url) or faults.append(r.url))
         yield page
-        assert faults == []
+        assert faults == [], faults
 
 
 def axe_source():

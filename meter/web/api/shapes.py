@@ -324,7 +324,7 @@ class Alert(Struct):
     id: str
     time: Instant
     type: str
-    state: Literal["waiting", "delivered", "failed"]
+    state: Literal["waiting", "delivered", "failed", "skipped"]
     attempts: int
     next_attempt: Instant | None
     delivered_at: Instant | None

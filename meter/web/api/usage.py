@@ -58,7 +58,9 @@ def get_overview(ask: Ask, query: MonthQuery) -> Any:
     """A month beside the one before, by day, with its top customers and tools."""
     with ask.ledger.read() as snapshot:
         month = snapshot.terms.calendar.read_month(query.period)
-        return overview.overview(snapshot, month, scope_for(ask.viewer, query.customer))
+        return overview.overview(
+            snapshot, month, ask.day_amounts, scope_for(ask.viewer, query.customer)
+        )
 
 
 @endpoints.add("GET", "/v1/attention", Access.READ, shapes.Attention)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Final
 from msgspec import Meta
 
 from meter.billing.instants import now
+from meter.billing.invoices import total_of
 from meter.ledger.customer_tokens import count_tokens
 from meter.ledger.totals import Scope
 from meter.operations import customer_tokens, customers, invoicing
@@ -15,6 +16,7 @@ from meter.operations.customers import DETAILS, CustomerUpdate, update_customers
 from meter.operations.overview import overview
 from meter.operations.report import Tally, make_report
 from meter.operations.text import typed_amount
+from meter.pricing.money import plain
 from meter.web.asking import Answer, Ask
 from meter.web.console.chart import day_chart
 from meter.web.console.months import shown_month
@@ -66,7 +68,9 @@ def _customer_page(ask: Ask, token: str | None) -> Answer:
     name = ask.fields.get("name", "")
     with ask.ledger.read() as snapshot:
         customer, month = customer_profile(snapshot, name), shown_month(snapshot, ask)
-        figures = overview(snapshot, month.number, Scope(name))
+        figures = overview(snapshot, month.number, ask.day_amounts, Scope(name))
+        invoice = next(iter(invoicing.preview(snapshot, month.number, name)), None)
+        used = [line for line in invoice.lines if line.kind == "usage"] if invoice else []
         version = snapshot.terms.timeline.in_force(now())
         return render(
             ask,
@@ -76,7 +80,8 @@ def _customer_page(ask: Ask, token: str | None) -> Answer:
             month=month,
             figures=figures,
             chart=day_chart(figures["days"]),
-            invoice=next(iter(invoicing.preview(snapshot, month.number, name)), None),
+            invoice=invoice,
+            invoiced_usage=plain(total_of(used)),
             budget=next(iter(budget_states(snapshot, month.number, name)), None),
             plans=list(version.book.plans) if version else [],
             tokens=count_tokens(snapshot, name),

@@ -6,8 +6,8 @@ from meter.billing.invoices import minor
 from meter.errors import MeterError, NotFound
 from meter.ledger.totals import Scope
 from meter.operations import invoicing
-from meter.operations.coverage import caveats
 from meter.operations.export.stripe_state import export_states
+from meter.operations.overview import doubts
 from meter.pricing.money import ZERO, exact
 from meter.web.asking import Answer, Ask
 from meter.web.console.months import shown_month
@@ -36,7 +36,7 @@ def invoices_page(ask: Ask) -> Answer:
             closed=closed,
             obstacles={obstacle.code: obstacle.message for obstacle in obstacles},
             held=invoicing.held_calls(snapshot, month.number).total(),
-            caveats=caveats(snapshot, snapshot.terms.calendar.span_of(month.number)),
+            caveats=doubts(snapshot, snapshot.terms.calendar.span_of(month.number)),
             exports=export_states(snapshot, month.number),
         )
 

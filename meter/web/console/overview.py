@@ -33,7 +33,8 @@ def overview_page(ask: Ask) -> Answer:
                 book_problem=book_problem,
             )
         month = shown_month(snapshot, ask)
-        figures, budgets = overview(snapshot, month.number), budget_states(snapshot, month.number)
+        figures = overview(snapshot, month.number, ask.day_amounts)
+        budgets = budget_states(snapshot, month.number)
         return render(
             ask,
             snapshot,

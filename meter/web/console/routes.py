@@ -12,4 +12,5 @@ _PARTS: Final = (overview, usage, prices, review, customers, invoices, sign_in)
 CONSOLE_ROUTES: Final = (
     *(route for part in _PARTS for route in part.pages),
     Route("GET", "/static/{file}", Access.PUBLIC, asset),
+    Route("GET", "/favicon.ico", Access.PUBLIC, asset),
 )

@@ -13,7 +13,7 @@ from meter.errors import MeterError, Unavailable
 from meter.ledger.arrivals import latest_arrivals
 from meter.ledger.database import Transaction
 from meter.operations.calls import call_json, explain
-from meter.operations.coverage import caveats
+from meter.operations.overview import doubts
 from meter.operations.report import (
     DEFAULT_GROUPING,
     GROUPINGS,
@@ -65,7 +65,7 @@ def usage_page(ask: Ask) -> Answer:
             "report": report,
             "rows": _rows(report, query.page, filters, wanted.span, snapshot.terms.calendar),
             "last_page": -(-len(report.groups) // ROWS),
-            "caveats": caveats(snapshot, wanted.span),
+            "caveats": doubts(snapshot, wanted.span),
         }
         return render(ask, snapshot, "usage.html", **values)
 

@@ -1,0 +1,220 @@
+import csv
+import io
+import json
+import re
+from http.client import IncompleteRead
+from urllib.parse import quote
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from meter.errors import Unavailable
+from meter.operations.events import Event
+from meter.operations.noticing import report_events
+from meter.web import dispatch, selection
+from meter.web.api.openapi import document
+from meter.web.failures import STATUS_OF_CODE
+from tests.exchanges import as_lines, call
+from tests.web.site import ADMIN, BOOK, LAST_MONTH, TOKENS, Site, fill, last_month
+
+
+def test_the_document_lists_exactly_the_routes_that_are_served(site):
+    served = {
+        (route.method.lower(), route.resource.canonical)
+        for route in site.app.router.routes()
+        if route.method not in ("HEAD", "OPTIONS")
+        and re.match("/v1/|/metrics|/healthz|/readyz", route.resource.canonical)
+    }
+    paths = site.get("/v1/openapi.json").json["paths"]
+    assert {(method, path) for path in paths for method in paths[path]} == served
+    names = [operation["operationId"] for path in paths.values() for operation in path.values()]
+    assert len(set(names)) == len(names)
+
+
+class Described:
+    """A client that holds each request and answer to the document, down to unlisted fields."""
+
+    def __init__(self, site):
+        self.site, self.used = site, set()
+        self.document = json.loads(json.dumps(document()))
+        for schema in self.document["components"]["schemas"].values():
+            Draft202012Validator.check_schema(schema)
+            schema["additionalProperties"] = False
+
+    def check(self, part, value):
+        schema = part["content"]["application/json"]["schema"]
+        Draft202012Validator({**schema, "components": self.document["components"]}).validate(value)
+
+    def __call__(self, method, path, part=None, /, **given):
+        operation = self.document["paths"][path][method.lower()]
+        url = re.sub(r"\{\w+\}", quote(str(part), safe=""), path)
+        if method == "GET":
+            assert given.keys() <= {each["name"] for each in operation["parameters"]}
+            reply = self.site.get(url, **given)
+        elif path == "/v1/exchanges":
+            reply = self.site.ask(method, url, ADMIN, given["lines"])
+        else:
+            if given:
+                self.check(operation["requestBody"], given)
+            reply = self.site.send(url, method, **given)
+        assert reply.status == 200, reply.text
+        assert reply.headers.get_content_type() in operation["responses"]["200"]["content"]
+        self.used.add((method.lower(), path))
+        if reply.headers.get_content_type() != "application/json":
+            return reply.text
+        self.check(operation["responses"]["200"], reply.json)
+        return reply.json
+
+
+def test_a_month_is_run_through_every_operation_as_the_document_describes(tmp_path, db):
+    with Site(tmp_path, db, **TOKENS) as site:
+        fill(site.desk)
+        api, customer = Described(site), "/v1/customers/{name}"
+        for path in ("/healthz", "/readyz", "/metrics", "/v1/openapi.json"):
+            api("GET", path)
+        taken = api("POST", "/v1/exchanges", lines=as_lines([call("odd", time=last_month())]) + "{")
+        assert (taken["accepted"], len(taken["rejected"])) == (1, 1)
+        assert api("GET", "/v1/arrivals", limit=1)[0]["tool"] == "odd"
+        assert api("GET", "/v1/attention")["unpriced"][0] == {"tool": "forecast", "calls": 2}
+        assert len(api("GET", "/v1/review")["items"]) == 3
+        [obstacle] = api("GET", "/v1/periods/{period}", "last-month")["obstacles"]
+        assert obstacle["code"] == "held"
+
+        draft = {"prices": {"forecast": "0.10"}, "based_on": api("GET", "/v1/prices")["version"]}
+        preview = api("POST", "/v1/prices/preview", **draft)
+        assert preview["last_month"]["total"]["difference"] == "0.2"
+        assert api("POST", "/v1/prices/versions", **draft)["version"] == 2
+        assert api("GET", "/v1/prices/diff", old=1, new=2) == preview["changes"]
+        assert api("GET", "/v1/prices/versions/{version}", 1)["text"] == BOOK
+        assert [v["in_force"] for v in api("GET", "/v1/prices/versions")["items"]] == [False, True]
+
+        assert api("POST", f"{customer}/keys", "initech", key="k1") == {"changed_calls": 1}
+        assert api("POST", f"{customer}/keys/revoke", "initech", all=True) == {"revoked": 1}
+        billed = api("POST", "/v1/review/bill", tool="odd", amount="2", note="agreed")
+        waived = api("POST", "/v1/review/waive", call_ids=["search-1"], note="our outage")
+        assert billed == waived == {"changed_calls": 1}
+        assert api("GET", "/v1/calls/{id}", "search-1")["decisions"][0]["note"] == "our outage"
+        assert api("GET", "/v1/calls/{id}", "translate-4")["amount"] == "0.25"
+        assert api("GET", "/v1/calls", period="all", status="held")["items"] == []
+        assert len(api("GET", "/v1/calls", period="all")["items"]) == 12
+
+        api("PATCH", customer, "acme", address="1 Main Street", budget="3", thresholds=[50])
+        assert api("GET", customer, "acme") == api("GET", "/v1/customers")["items"][0]
+        [budget] = api("GET", "/v1/budgets", period=LAST_MONTH)["items"]
+        assert (budget["spend"], budget["spent"]) == ("3.454", True)
+        assert api("GET", f"{customer}/allowed", "acme") == {"allowed": True}
+        api("POST", f"{customer}/tokens", "acme")
+        assert api("DELETE", f"{customer}/tokens", "acme") == {"revoked": 1}
+        api("POST", f"{customer}/adjustments", "acme", amount="-5.00", note="Sorry")
+
+        total = api("GET", "/v1/report", period=LAST_MONTH, by="day,tool")["total"]
+        assert api("GET", "/v1/overview", period=LAST_MONTH)["total"] == total
+        closed = api("POST", "/v1/periods/{period}/close", LAST_MONTH)["invoices"]
+        assert (closed[0]["number"], closed[0]["total"]) == (1, "47.45")
+        assert api("GET", "/v1/invoices", period=LAST_MONTH)["items"] == closed
+        assert "47.45" in api("GET", "/v1/invoices", period=LAST_MONTH, format="html")
+        month = api("GET", "/v1/periods/{period}", LAST_MONTH)
+        assert [export["state"] for export in month["exports"]] == ["not_sent"] * 3
+        report_events(site.desk.ledger, [Event("invoice.closed", (1,), "Invoice 1 is closed.", {})])
+        assert [alert["state"] for alert in api("GET", "/v1/alerts")] == ["waiting"]
+
+        paths = api.document["paths"]
+        assert api.used == {(method, path) for path in paths for method in paths[path]}
+
+
+def walk(site, path, **query):
+    page = site.get(path, **query).json
+    yield from page["items"]
+    if page["next_cursor"]:
+        yield from walk(site, path, **query | {"cursor": page["next_cursor"]})
+
+
+def test_pages_hold_every_item_once_even_while_more_arrive(site):
+    everything = site.desk.calls()
+    assert list(walk(site, "/v1/calls", period="all", limit=2)) == everything
+    assert list(walk(site, "/v1/calls", period="all", limit=3, order="newest")) == everything[::-1]
+    for path, query in (("/v1/review", {}), ("/v1/invoices", {"period": LAST_MONTH})):
+        assert list(walk(site, path, limit=1, **query)) == site.get(path, **query).json["items"]
+
+    calls, customers = (
+        walk(site, "/v1/calls", period="all", limit=1),
+        walk(site, "/v1/customers", limit=1),
+    )
+    assert (next(calls), next(customers)["name"]) == (everything[0], "acme")
+    site.desk.feed(call(customer="aardvark"))
+    assert list(calls) == everything[1:]
+    assert [customer["name"] for customer in customers] == ["globex"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "code", "words"),
+    [
+        ("GET", "/v1/report?by=colour", None, "invalid_input", "not one of"),
+        ("GET", "/v1/report?custmer=acme", None, "invalid_input", "custmer"),
+        ("GET", "/v1/report?period=2026-13", None, "invalid_input", "not a month"),
+        ("GET", "/v1/calls?limit=1001", None, "invalid_input", "limit"),
+        ("GET", "/v1/calls?cursor=%C3%A9", None, "invalid_input", "cursor"),
+        ("GET", "/v1/calls?cursor=WyJhIl0", None, "invalid_input", "cursor"),
+        ("GET", "/v1/calls?format=csv&limit=1", None, "invalid_input", "every call"),
+        ("GET", "/v1/calls/%00%ff", None, "not_found", "no call"),
+        ("GET", "/v1/prices/versions/one", None, "not_found", "number"),
+        ("GET", "/v1/nothing", None, "not_found", "nothing at"),
+        ("PUT", "/v1/prices", None, "method_not_allowed", "Not Allowed"),
+        ("POST", "/v1/review/waive", "{", "invalid_input", "body"),
+        ("POST", "/v1/review/waive", b'{"note": "\xff"}', "invalid_input", "body"),
+        ("POST", "/v1/review/waive", '{"note": "all of it"}', "invalid_input", "either"),
+        ("POST", "/v1/review/waive?tool=a", '{"note": "x"}', "invalid_input", "query"),
+        ("POST", "/v1/review/bill", '{"note": "x", "amount": 0.1}', "invalid_input", "amount"),
+        ("POST", "/v1/periods/last-month/close", "", "refused", "held"),
+        ("POST", "/v1/prices/versions", '{"text": "", "based_on": 0}', "conflict", "version 1"),
+        ("PATCH", "/v1/customers/%00", "", "invalid_input", "NUL"),
+    ],
+)
+def test_errors_have_a_stable_code_and_name_the_cause(site, method, path, body, code, words):
+    reply = site.ask(method, path, ADMIN, body)
+    assert (reply.code, reply.status) == (code, STATUS_OF_CODE[code])
+    assert words in reply.json["error"]["message"]
+
+
+def test_an_oversized_body_is_refused_unread(site):
+    headers = {"Content-Length": str(1 << 30)}
+    for path in ("/v1/prices/versions", "/v1/exchanges"):
+        assert site.ask("POST", path, ADMIN, headers=headers).code == "too_large"
+
+
+def test_a_bad_book_gives_each_problem_with_its_line(site):
+    reply = site.send("/v1/prices/preview", text=BOOK.replace("0.002", "0,002"), based_on=1)
+    [problem] = reply.json["error"]["problems"]
+    assert (problem["line"], problem["key"]) == (4, "tools.search")
+
+
+@pytest.mark.parametrize("name", ["a/b", "{x}", "50%25 off?#", "天気 + co"])
+def test_any_name_fits_in_a_path(site, name):
+    site.desk.feed(call(id=name, customer=name))
+    assert site.get(f"/v1/customers/{quote(name, safe='')}").json["name"] == name
+    assert site.get(f"/v1/calls/{quote(name, safe='')}").json["customer"] == name
+
+
+def test_csv_has_every_call_and_no_formula(site, monkeypatch):
+    monkeypatch.setattr(selection, "PAGE_SIZE", 4)
+    site.desk.feed(call("=1+1"))
+    reply = site.get("/v1/calls", period="all", format="csv")
+    rows = list(csv.DictReader(io.StringIO(reply.text)))
+    assert [row["id"] for row in rows] == [each["id"] for each in site.desk.calls()]
+    assert rows[0]["tool"] == "'=1+1"
+    assert "attachment" in reply.headers["Content-Disposition"]
+
+
+def test_a_download_that_breaks_off_does_not_look_whole(site, monkeypatch):
+    real = selection.page_of_calls
+
+    def first_page_only(snapshot, wanted, limit, after):
+        if after is not None:
+            raise Unavailable("the database went away")
+        return real(snapshot, wanted, limit, after)
+
+    monkeypatch.setattr(selection, "PAGE_SIZE", 4)
+    monkeypatch.setattr(dispatch, "_LINES_PER_WRITE", 2)
+    monkeypatch.setattr(selection, "page_of_calls", first_page_only)
+    with pytest.raises((IncompleteRead, ConnectionError)):
+        site.get("/v1/calls", period="all", format="csv")

@@ -1,0 +1,204 @@
+import json
+import re
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect
+
+from meter.operations.customers import CustomerUpdate, update_customers
+from meter.operations.events import Event
+from meter.operations.noticing import report_events
+from meter.web.app import ROUTES
+from tests.exchanges import call, message
+from tests.web.browser import axe_source, axe_violations, open_page
+from tests.web.site import ADMIN, BOOK, LAST_MONTH, MARKUP, Site, fill, last_month
+
+expect.set_options(timeout=30_000)
+
+
+def tab_to(page, target):
+    """Reach it as someone with no mouse does, and see that the focus shows."""
+    expect(target).to_be_visible()
+    for _ in range(80):
+        page.keyboard.press("Tab")
+        if target.evaluate("e => e === document.activeElement"):
+            assert target.evaluate("e => getComputedStyle(e).outlineStyle") != "none"
+            return
+    raise AssertionError(f"Tab never reaches {target}")
+
+
+def follow(page, name, role="link"):
+    tab_to(page, page.get_by_role(role, name=name, exact=True).first)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
+def test_from_an_unpriced_tool_to_an_invoice_by_keyboard_alone(browser, site):
+    site.send("/v1/review/waive", call_ids=["nobody"], note="A test of ours")
+    with open_page(browser, site) as page:
+        page.goto("/sign-in")
+        expect(page.get_by_label("Token")).to_be_focused()
+        page.keyboard.type(f"{ADMIN}\n")
+        expect(page.get_by_text("2 calls held: forecast")).to_be_visible()
+        follow(page, "Set prices")
+        tab_to(page, page.get_by_label("Price of forecast"))
+        page.keyboard.type("0.75\n")
+
+        expect(page.locator("ins")).to_have_text("0.75 each")
+        expect(page.locator("#last-month tr", has_text="acme")).to_contain_text("+1.50")
+        expect(page.locator("#open-months")).to_contain_text("+1.50")
+        assert site.desk.amount(tool="forecast") == "0"
+        follow(page, "Publish", "button")
+        expect(page.get_by_role("status")).to_have_text("Published version 2.")
+
+        follow(page, "Usage")
+        follow(page, page.locator(".empty a").inner_text())
+        follow(page, "1.50")
+        expect(page.locator("tbody .badge")).to_have_text(["billed", "billed"])
+        follow(page, page.locator("tbody a").first.inner_text())
+        expect(page.get_by_text("1 × 0.75 = 0.75")).to_be_visible()
+
+        follow(page, "Invoices")
+        expect(page.get_by_text("No call is held")).to_be_visible()
+        tab_to(page, page.get_by_label("closing cannot be undone"))
+        page.keyboard.press("Space")
+        follow(page, page.locator("button.primary").inner_text(), "button")
+        expect(page.get_by_role("status")).to_contain_text("is closed, with 2 invoices")
+        follow(page, "acme")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Invoice 1")
+        expect(page.locator("tfoot")).to_contain_text("51.76")
+        follow(page, "Printable page")
+        expect(page.locator("body")).to_contain_text("51.76")
+
+
+def test_the_first_call_is_noticed_and_later_ones_appear_live(browser, tmp_path):
+    with Site(tmp_path) as site, open_page(browser, site) as page:
+
+        def mirror(tool):
+            site.ask("POST", "/mcp", body=json.dumps(message(tool)), at=site.tap)
+
+        page.goto("/")
+        expect(page.get_by_text("meter proxy-config nginx")).to_be_visible()
+        assert axe_violations(page, axe_source()) == []
+        mirror("first")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
+        page.goto("/live")
+        mirror(MARKUP)
+        expect(page.locator("tbody td:nth-child(3)")).to_have_text([MARKUP, "first"])
+        page.get_by_role("button", name="Pause").click()
+        expect(page.get_by_role("status")).to_have_text("Paused")
+
+
+def test_filters_go_into_the_url_and_the_download(browser, open_site):
+    with open_page(browser, open_site) as page:
+        page.goto("/usage")
+        page.get_by_label("Period").select_option("last-month")
+        page.get_by_role("textbox", name="Customer").fill("globex")
+        page.get_by_role("button", name="Apply").click()
+        expect(page).to_have_url("/usage?period=last-month&customer=globex&by=customer&by=tool")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download CSV").click()
+        assert download.value.path().read_text().splitlines()[1:] == [
+            "globex,search,1,0,0,0.000777"
+        ]
+
+
+def test_the_editor_marks_the_faulty_line_and_leads_to_it(browser, open_site):
+    with open_page(browser, open_site) as page:
+        page.goto("/prices/edit")
+        editor, faulty = page.locator("textarea"), "\n" + BOOK.replace("0.002", "0,002")
+        expect(editor).to_have_value(BOOK)
+        editor.fill(faulty)
+        page.get_by_role("button", name="Review changes").click()
+        expect(page.locator(".gutter span").nth(4)).to_have_class("fault")
+        expect(editor).to_have_value(faulty)
+        assert axe_violations(page, axe_source()) == []
+        page.get_by_role("link", name="Line 5").click()
+        selected = editor.evaluate("e => e.value.slice(e.selectionStart, e.selectionEnd)")
+        assert selected == faulty.split("\n")[4]
+        # The browser logs the refusal's status, and nothing else.
+        assert "400" in page.faults.pop()
+
+
+NAME = quote(MARKUP)
+PAGES = {
+    "/": f"?period={LAST_MONTH}",
+    "/usage": f"?period=all&by=customer,tool,server&customer={NAME}",
+    "/calls": "?period=all&status=held",
+    "/call": f"?id={NAME}",
+    "/live": "",
+    "/prices": "",
+    "/prices/edit": "",
+    "/prices/history": "",
+    "/review": "",
+    "/customers": f"?period={LAST_MONTH}",
+    "/customer": f"?period={LAST_MONTH}&name={NAME}",
+    "/invoices": "",
+    "/invoice": f"?customer={NAME}",
+    "/v1/invoices": f"?period={LAST_MONTH}&format=html",
+}
+
+
+@pytest.fixture(scope="module")
+def marked_up(tmp_path_factory):
+    """Markup in every place where someone else chooses the text, and one very long name."""
+    with Site(tmp_path_factory.mktemp("markup"), admin_token=ADMIN) as site:
+        fill(site.desk)
+        plan = f'[plans."{MARKUP}"]\nfee = 1\n# </textarea>{MARKUP}\n'
+        site.desk.publish(BOOK.replace("[tools]", f'[tools]\n"{MARKUP}" = 5') + plan, "beginning")
+        details = dict.fromkeys(("address", "tax_id", "stripe_id"), f'">{MARKUP}')
+        update = CustomerUpdate(MARKUP, details, MARKUP, LAST_MONTH, budget="4")
+        update_customers(site.desk.ledger, [update])
+        report_events(site.desk.ledger, [Event("tool.unpriced", (1,), MARKUP, {})])
+        names = {"customer": MARKUP, "server": MARKUP, "time": last_month()}
+        site.desk.feed(
+            call(MARKUP, id=MARKUP, **names),
+            call(f'">{MARKUP}', **names),
+            call("long" * 100, customer="wide" * 60, time=last_month()),
+        )
+        yield site
+
+
+def every_page(page):
+    page.goto("/sign-in")
+    yield "/sign-in"
+    page.get_by_label("Token").fill(ADMIN)
+    with page.expect_navigation():
+        page.get_by_role("button").click()
+    for path, query in PAGES.items():
+        response = page.goto(path + query)
+        assert response.status == 200
+        policy = response.headers["content-security-policy"]
+        assert "default-src 'none'" in policy
+        assert "unsafe" not in policy
+        yield path
+    page.goto("/review")
+    page.get_by_label(f'Price of ">{MARKUP}').fill("2")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    yield "/prices/preview"
+
+
+def test_no_page_is_left_out_of_these_tests():
+    pages = {r.path for r in ROUTES if r.method == "GET" and not re.match("/v1/|/static/", r.path)}
+    assert pages - PAGES.keys() == {"/sign-in", "/healthz", "/readyz", "/metrics", "/favicon.ico"}
+
+
+def test_markup_in_a_name_is_text_on_every_page(browser, marked_up):
+    with open_page(browser, marked_up) as page:
+        for path in every_page(page):
+            assert page.locator("img, [onerror], [style], style, script:not([src])").count() == 0
+            assert MARKUP in page.locator("body").text_content() or path == "/sign-in", path
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("width", [1280, 390])
+def test_every_page_fits_and_passes_axe(browser, marked_up, width, scheme):
+    source, screen, found = axe_source(), {"width": width, "height": 800}, {}
+    with open_page(browser, marked_up, viewport=screen, color_scheme=scheme) as page:
+        for path in every_page(page):
+            faults = axe_violations(page, source)
+            if page.evaluate("document.documentElement.scrollWidth") > width:
+                faults.append("scrolls sideways")
+            found |= {path: faults} if faults else {}
+    assert found == {}

@@ -1,0 +1,93 @@
+import random
+
+import pytest
+
+from meter.billing.instants import DAY, format_instant, read_instant
+from meter.operations import day_amounts
+from meter.operations.day_amounts import DayAmounts
+from meter.operations.overview import overview
+from meter.operations.publishing import publish
+from meter.operations.resettling import catch_up
+from meter.operations.review import Ruling, review
+from tests.desk import book_text, month
+from tests.exchanges import call
+
+BOOK = """
+    timezone = "Asia/Kathmandu"
+    [tools]
+    flat = "0.003"
+    tiers.price = { graduated = [{ up_to = 5, each = "1" }, { each = "0.1" }], included = 2 }
+    bulk.price = { volume = [{ up_to = 9, each = "1" }, { each = "0.3" }] }
+    pack.price = { package = 4, each = "5" }
+    pages = { price = "0.01", per.arguments.n = "0.07" }
+    [plans.pro.tools]
+    tiers = "0.02"
+"""
+
+
+def check(desk, memory):
+    with desk.ledger.read() as snapshot:
+        glance = overview(snapshot, month("2026-03"), memory)
+    report = desk.report("day", "2026-03")
+    assert len(glance["days"]) == 31
+    assert {day["day"]: day["amount"] for day in glance["days"] if day["amount"] != "0"} == {
+        row["day"]: row["amount"] for row in report["rows"] if row["amount"] != "0"
+    }
+    assert glance["total"] == report["total"]
+    return glance
+
+
+def test_the_days_agree_with_the_report_under_every_rate_while_the_ledger_changes(desk):
+    desk.publish(BOOK)
+    desk.publish(BOOK.replace('"0.003"', '{ each = "0.5", included = 9 }'), "2026-03-04T12:00:00Z")
+    desk.plan("b", "pro", "2026-03-03")
+    pick, start, memory = random.Random(6), read_instant("2026-02-28T00:00:00Z"), DayAmounts()
+
+    def some_call(first_day):
+        return call(
+            pick.choice(["flat", "tiers", "bulk", "pack", "pages", "unpriced"]),
+            {"n": pick.choice(["0", "1.5", "2"])},
+            customer=pick.choice("abc"),
+            time=format_instant(start + pick.randrange(first_day * DAY, 8 * DAY)),
+        )
+
+    for step in range(24):
+        desk.feed(*(some_call(step % 8) for _ in range(15)))
+        check(desk, memory)
+        if step % 4 == 3:
+            billed = [each["id"] for each in desk.calls() if each["status"] == "billed"]
+            review(desk.ledger, Ruling("waive", "why not"), [pick.choice(billed)])
+            check(desk, memory)
+    publish(desk.ledger, book_text(BOOK.replace("up_to = 5", "up_to = 7")), "2026-03-02")
+    check(desk, memory)
+    catch_up(desk.ledger)
+    glance = check(desk, memory)
+    assert glance["previous_total"] == desk.report(period="2026-02")["total"]
+    assert {row["name"]: row["amount"] for row in glance["top_customers"]} == {
+        row["customer"]: row["amount"] for row in desk.report("customer", "2026-03")["rows"]
+    }
+
+
+@pytest.mark.parametrize("tool", ["flat", "tiers", "pack"])
+def test_only_the_days_from_the_first_change_are_read_again(sqlite_desk, monkeypatch, tool):
+    desk, memory, read, real = sqlite_desk, DayAmounts(), [], day_amounts.billed_on
+    desk.publish(BOOK)
+    desk.feed(*(call(tool) for _ in range(6)))
+    check(desk, memory)
+    monkeypatch.setattr(
+        day_amounts, "billed_on", lambda *given: read.append(given[1]) or real(*given)
+    )
+    check(desk, memory)
+    assert read == []
+    desk.feed(*(call(tool, time="2026-03-30T10:00:00Z") for _ in range(3)))
+    check(desk, memory)
+    assert read == [20260331, 20260330]
+
+
+def test_a_call_that_moves_to_an_earlier_day_moves_in_the_chart(sqlite_desk):
+    memory = DayAmounts()
+    sqlite_desk.publish(BOOK)
+    for time in ("2026-03-05T10:00:00Z", "2026-03-04T10:00:00Z"):
+        sqlite_desk.feed(call("flat", id="same", time=time))
+        days = check(sqlite_desk, memory)["days"]
+        assert [day["day"] for day in days if day["amount"] != "0"] == [time[:10]]
