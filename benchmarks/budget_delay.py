@@ -29,7 +29,7 @@ from aiohttp import web
 from meter.billing.instants import format_instant, now
 from meter.billing.observer import ObserverSettings
 from meter.collector.alerts import BUDGET_POLL_SECONDS
-from meter.collector.context import CurrentObserver
+from meter.collector.current import CurrentObserver
 from meter.collector.records import read_record
 from meter.collector.spend import SpendTracker
 from meter.ledger.database import Ledger

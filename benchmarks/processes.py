@@ -30,7 +30,7 @@ class Server:
         children = [
             pid for task in folder.glob("task/*/children") for pid in task.read_text().split()
         ]
-        return sum(_peak_megabytes(pid) for pid in (self.process.pid, *children))
+        return sum(_peak_megabytes(pid) for pid in [str(self.process.pid), *children])
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Load:
     p99_ms: float
 
 
-def _peak_megabytes(pid: int | str) -> float:
+def _peak_megabytes(pid: str) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 

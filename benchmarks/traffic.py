@@ -10,7 +10,7 @@ import orjson
 from meter.billing.instants import format_instant
 from meter.billing.observer import ObserverSettings
 from meter.billing.periods import Calendar
-from meter.collector.context import CurrentObserver
+from meter.collector.current import CurrentObserver
 from meter.collector.records import read_record
 from meter.ledger.database import Ledger
 from meter.ledger.writer import record

@@ -4,7 +4,7 @@ import json
 
 from meter.billing.observer import ObserverSettings
 from meter.billing.periods import Span
-from meter.collector.context import CurrentObserver
+from meter.collector.current import CurrentObserver
 from meter.collector.records import read_record
 from meter.ledger.queries import CallFilter, stream_calls
 from meter.ledger.totals import Scope

@@ -128,6 +128,11 @@ class Observation(Fact, frozen=True):
     clock: int = PROXY_CLOCK
     after_prune: bool = False
 
+    @property
+    def rows(self) -> int:
+        """How many rows it makes: one, or one for each member of a batch."""
+        return len(self.requests[0].messages) or 1 if self.requests else 1
+
 
 # An exchange's id, and what one source saw of it.
 Observed = tuple[str, Observation]

@@ -30,7 +30,9 @@ class Observer:
         books: Sequence[Book],
         settings: ObserverSettings,
         verifier: "TokenVerifier | None" = None,
+        pruned_before: int = 0,
     ) -> None:
+        self.pruned_before = pruned_before
         self.hasher = hasher
         self.requests = RequestObserver(hasher, books, settings.max_body)
         self._key_header = settings.key_header.lower()

@@ -1,9 +1,9 @@
 """`meter import`."""
 
+import gc
 import io
 import os
 import signal
-import stat
 import sys
 import threading
 from pathlib import Path
@@ -43,7 +43,7 @@ def import_records(
 
     Example: meter import /var/log/nginx/mcp.jsonl.1.gz
     """
-    from meter.collector.context import CurrentObserver
+    from meter.collector.current import CurrentObserver
     from meter.collector.importer import Importer
     from meter.collector.signing_keys import fetch_keys
 
@@ -53,13 +53,12 @@ def import_records(
     )
     current.jwt_keys = fetch_keys(jwt) if jwt else b""
     _check_files(files, follow)
+    gc.set_threshold(50_000)  # a chunk is many small objects, none of them garbage
     with (
         options.open_ledger(db, create=True) as ledger,
         progress("Importing", "records") as advance,
     ):
-        importer = Importer(
-            ledger, lambda: current.refresh(ledger), say, lambda written: advance(written.exchanges)
-        )
+        importer = Importer(ledger, current, say, lambda written: advance(written.exchanges))
         if follow and files != ["-"]:
             _follow(files, importer)
         else:
@@ -69,8 +68,7 @@ def import_records(
                     if name == "-"
                     else Path(name).open("rb") as file
                 ):
-                    live = not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-                    importer.import_stream(file, "stdin" if name == "-" else name, live=live)
+                    importer.import_file(file, "stdin" if name == "-" else name)
     counts = vars(importer.counts)
     if format is Format.JSON:
         print_json(counts)

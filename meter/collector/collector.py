@@ -10,7 +10,7 @@ from meter.billing.identity import KeyOwner
 from meter.billing.instants import now
 from meter.billing.observer import Observer
 from meter.collector.book_watcher import BookWatcher
-from meter.collector.context import CurrentObserver, save_context, saved_context
+from meter.collector.current import CurrentObserver, save_context, saved_context
 from meter.collector.group_commit import GroupCommit
 from meter.collector.metrics import Metrics
 from meter.collector.settings import Settings
@@ -38,7 +38,6 @@ class Collector:
         # Set once both listeners take calls, and cleared when the daemon begins to stop.
         self.ready = False
         self.stopping = threading.Event()
-        self.pruned_before = 0
         # Kept in memory for budget checks: the keys, and who has used up this month's budget.
         self.api_keys: Mapping[str, KeyOwner] = {}
         self.spent: frozenset[str] = frozenset()
@@ -97,7 +96,6 @@ class Collector:
         with self.ledger.read() as snapshot:
             version = snapshot.terms.timeline.in_force(now())
             self.metrics.book_version.set(version.number if version else 0)
-            self.pruned_before = snapshot.pruned_before
         if (context := self.current.context) is not None and context != self._saved:
             self._saved = context
             try:

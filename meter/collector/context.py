@@ -1,16 +1,10 @@
 """What it takes to observe without the database: the hash key, and what prices depend on."""
 
-from hashlib import blake2b
-from pathlib import Path
-
 import msgspec
 
 from meter.billing.hashing import Hasher
 from meter.billing.observer import Observer, ObserverSettings
 from meter.collector.signing_keys import JwtSettings, make_verifier
-from meter.files import replace_file
-from meter.ledger.books import stored_books
-from meter.ledger.database import Ledger, Transaction
 from meter.pricing.reader import parse_book
 
 
@@ -19,64 +13,9 @@ class Context(msgspec.Struct, frozen=True):
     # The books in which some price depends on an argument.
     books: tuple[str, ...] = ()
     jwt_keys: bytes = b""
+    pruned_before: int = 0
 
     def observer(self, settings: ObserverSettings, jwt: JwtSettings | None) -> Observer:
         books = [parse_book(text, "a published book") for text in self.books]
-        return Observer(Hasher(self.hash_key), books, settings, make_verifier(jwt, self.jwt_keys))
-
-
-def context_of(transaction: Transaction, jwt_keys: bytes) -> Context:
-    with_arguments = {
-        version.number
-        for version in transaction.terms.timeline.in_order
-        if any(entry.arguments for _, _, entry in version.book.entries())
-    }
-    stored = stored_books(transaction) if with_arguments else []
-    texts = dict.fromkeys(book.text for book in stored if book.version in with_arguments)
-    return Context(transaction.state.hash_key, tuple(texts), jwt_keys)
-
-
-class CurrentObserver:
-    """An observer that keeps up with the ledger's books and the issuer's keys."""
-
-    def __init__(self, settings: ObserverSettings, jwt: JwtSettings | None) -> None:
-        self._settings = settings
-        self._jwt = jwt
-        self._made_from: tuple[int, bytes] | None = None
-        self.context: Context | None = None
-        self.observer: Observer | None = None
-        self.jwt_keys = b""
-
-    def adopt(self, context: Context) -> Observer:
-        if self.observer is None or context != self.context:
-            self.observer, self.context = context.observer(self._settings, self._jwt), context
-        return self.observer
-
-    def refresh(self, ledger: Ledger) -> Observer:
-        with ledger.read() as snapshot:
-            made_from = len(snapshot.terms.timeline.published), self.jwt_keys
-            if self.observer is not None and made_from == self._made_from:
-                return self.observer
-            observer = self.adopt(context_of(snapshot, self.jwt_keys))
-            self._made_from = made_from
-            return observer
-
-
-def _saved_path(folder: Path, ledger: Ledger) -> Path:
-    return (
-        folder
-        / f"context-{blake2b(ledger.name.encode(errors='replace'), digest_size=8).hexdigest()}.json"
-    )
-
-
-def save_context(folder: Path, ledger: Ledger, context: Context) -> None:
-    """A private copy beside the spool lets a collector start while its database is down."""
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    replace_file(_saved_path(folder, ledger), msgspec.json.encode(context))
-
-
-def saved_context(folder: Path, ledger: Ledger) -> Context | None:
-    try:
-        return msgspec.json.decode(_saved_path(folder, ledger).read_bytes(), type=Context)
-    except (OSError, msgspec.DecodeError):
-        return None
+        verifier = make_verifier(jwt, self.jwt_keys)
+        return Observer(Hasher(self.hash_key), books, settings, verifier, self.pruned_before)

@@ -120,9 +120,7 @@ def _start_chores(collector: Collector, heartbeat: Heartbeat) -> None:
         logger.warning("%s", message)
 
     def follow_logs() -> None:
-        importer = Importer(
-            ledger, lambda: collector.observer, rejected, collector.metrics.count_calls
-        )
+        importer = Importer(ledger, collector.current, rejected, collector.metrics.count_calls)
         follow([Path(name) for name in settings.follow], importer, stopping)
 
     collector.every(POLL_SECONDS, keep_books_current, "Loading price books")

@@ -17,7 +17,8 @@ from typing import Final
 
 from meter.billing.instants import now
 from meter.billing.names import storable
-from meter.collector.importer import Importer, fingerprint
+from meter.collector.chunks import CHUNK_SIZE, Chunk, fingerprint
+from meter.collector.importer import Importer
 from meter.collector.lines import read_line, uncompressed
 from meter.errors import Unavailable
 from meter.ledger.coverage import LogProgress, find_log, first_read_of
@@ -113,18 +114,18 @@ class Follower:
             log.position, log.lines, tail = file.seek(0), 0, b""
         importer, more = self._importer, True
         while more and not stop.is_set():
-            importer.reset()
+            chunk, observer = Chunk(log.fingerprint), importer.observer()
             committed = log.position
-            while not importer.full:
+            while chunk.size < CHUNK_SIZE:
                 line, length = read_line(file)
                 if not (more := line.endswith(b"\n")):
                     break  # half written: it is read again once it is whole
                 log.position, log.lines = log.position + length, log.lines + 1
                 tail = (tail + line[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-                importer.take(line, name, log.lines)
+                chunk.take(line, log.lines, observer)
             if log.position != committed:
                 log.tail = fingerprint(tail)
-                importer.commit(log)
+                importer.commit(chunk, name, log)
 
 
 def follow(paths: list[Path], importer: Importer, stop: threading.Event) -> None:

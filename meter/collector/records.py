@@ -39,6 +39,10 @@ def read_record(line: bytes, observer: Observer) -> Observed:
     if exchange is None:
         raise MeterError("id: is missing")
     time = _time(record.get("time"))
+    if time < observer.pruned_before:
+        raise MeterError(
+            "time: is in a pruned month, where meter cannot tell a repeat from a new call"
+        )
     request = _half(record, "request", _REQUEST_FIELDS)
     response = _half(record, "response", _RESPONSE_FIELDS)
     if request is None and response is None:

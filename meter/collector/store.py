@@ -14,7 +14,7 @@ from meter.errors import MeterError, Unavailable
 from meter.ledger.database import Ledger
 from meter.ledger.spool import SET_ASIDE, Segment, Spool, spool_line
 from meter.ledger.writer import record
-from meter.operations.pacing import Pacer
+from meter.operations.pacing import FULL_CHUNK, Pacer
 
 # A commit that takes longer is also written to the spool. Writing it twice changes nothing.
 SLOW_COMMIT_SECONDS: Final = 1.0
@@ -40,7 +40,8 @@ class Store:
         metrics.set_aside.set_function(lambda: len(spool.set_aside_files()))
 
     async def store(self, group: list[Observed]) -> bool:
-        if not self.diverted:
+        # Large batches would make one huge transaction. The drain takes them a few at a time.
+        if not self.diverted and sum([seen.rows for _, seen in group]) <= FULL_CHUNK:
             try:
                 async with asyncio.timeout(SLOW_COMMIT_SECONDS):
                     await self._database_lane.run(self._commit, group)
@@ -106,7 +107,7 @@ class Store:
                     break
                 waiting = segment.observations
                 while waiting:
-                    chunk, waiting = waiting[: pacer.chunk], waiting[pacer.chunk :]
+                    chunk, waiting = pacer.split(waiting)
                     self._drain_chunk(pacer, segment, chunk)
             count += len(segment.observations)
             if segment.rejected:

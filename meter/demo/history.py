@@ -10,7 +10,8 @@ from typing import Final
 from meter.billing.instants import SECOND, format_instant, now
 from meter.billing.observer import ObserverSettings
 from meter.billing.periods import Calendar, format_period, next_month, previous_month, to_date
-from meter.collector.context import CurrentObserver
+from meter.collector.chunks import read_chunks
+from meter.collector.current import CurrentObserver
 from meter.collector.importer import Importer
 from meter.demo.history_traffic import COMPANIES, Record, calls_on, doubtful_calls, plain_call
 from meter.errors import MeterError, Refused
@@ -93,4 +94,5 @@ def _import(ledger: Ledger, name: str, records: Iterable[Record]) -> None:
     current = CurrentObserver(ObserverSettings(), None)
     lines = [json.dumps(record) for record in sorted(records, key=lambda record: record["time"])]
     log: io.BufferedReader = io.BufferedReader(io.BytesIO("\n".join(lines).encode()))
-    Importer(ledger, lambda: current.refresh(ledger), refuse).import_stream(log, name)
+    importer = Importer(ledger, current, refuse)
+    importer.import_chunks(read_chunks(log, importer.observer), name)

@@ -43,8 +43,22 @@ class Gap:
 
 
 def find_gaps(transaction: Transaction, span: Span) -> list[Gap]:
-    """Coverage begins with the first collector or log: before that, meter was not in use."""
+    """Those since the first collector or log. `unfinished` speaks of the time before."""
     present = now()
+    heard, logged = _evidence(transaction, present)
+    if not heard and not logged:
+        return []
+    first = min(stretch.start for stretch in (*heard, *logged))
+    gaps = []
+    for silence in _without(Span(max(span.start, first), min(span.end, present)), heard):
+        unlogged = _without(silence, logged)
+        gaps += [Gap(part.start, part.end, False) for part in unlogged]
+        gaps += [Gap(part.start, part.end, True) for part in _without(silence, unlogged)]
+    return sorted(gaps, key=lambda gap: gap.start)
+
+
+def _evidence(transaction: Transaction, present: int) -> tuple[list[Span], list[Span]]:
+    """When collectors listened, and what logs span."""
     stretches = listening_stretches(transaction)
     heard = [Span(stretch.started_at, stretch.seen_at) for stretch in stretches]
     # Only the last word runs on to the present, so a quick restart cannot hide a kill.
@@ -56,15 +70,7 @@ def find_gaps(transaction: Transaction, span: Span) -> list[Gap]:
         for log in read_logs(transaction)
         if log.first_time is not None and log.last_time is not None
     ]
-    if not heard and not logged:
-        return []
-    first = min(stretch.start for stretch in (*heard, *logged))
-    gaps = []
-    for silence in _without(Span(max(span.start, first), min(span.end, present)), heard):
-        unlogged = _without(silence, logged)
-        gaps += [Gap(part.start, part.end, False) for part in unlogged]
-        gaps += [Gap(part.start, part.end, True) for part in _without(silence, unlogged)]
-    return sorted(gaps, key=lambda gap: gap.start)
+    return heard, logged
 
 
 def _without(span: Span, holes: Iterable[Span]) -> list[Span]:
@@ -87,6 +93,12 @@ def caveats(transaction: Transaction, span: Span) -> list[str]:
 
 def unfinished(transaction: Transaction, span: Span) -> list[str]:
     notes = []
+    heard, logged = _evidence(transaction, now())
+    first = min((stretch.start for stretch in (*heard, *logged)), default=None)
+    calendar = transaction.terms.calendar
+    if first is not None and max(span.start, calendar.start_of(calendar.month_of(first))) < first:
+        start = format_instant(first - first % SECOND)
+        notes.append(f"Metering began at {start}: no collector or log covers the time before.")
     if orphans := responses_without_request(transaction, span):
         notes.append(
             f"Responses whose request has not arrived, and which are no call yet: {orphans}."

@@ -7,10 +7,9 @@ from typing import Any, Final
 from aiohttp import web
 
 from meter.billing.observation import Observed
+from meter.collector.chunks import Chunk
 from meter.collector.collector import Collector
-from meter.collector.importer import observe_line
 from meter.collector.records import MAX_RECORD_BYTES
-from meter.errors import MeterError
 from meter.web.keys import COLLECTOR
 
 # Bound the observations held for one request, and the length of its answer.
@@ -40,11 +39,7 @@ async def post_exchanges(request: web.Request) -> web.Response:
 
 
 def _observe(collector: Collector, body: bytes) -> tuple[list[Observed], list[dict[str, Any]]]:
-    accepted, rejected = [], []
+    chunk, observer = Chunk(""), collector.observer
     for number, line in enumerate(io.BytesIO(body), 1):
-        try:
-            if observed := observe_line(line, collector.observer, collector.pruned_before):
-                accepted.append(observed)
-        except MeterError as error:
-            rejected.append({"line": number, "cause": str(error)})
-    return accepted, rejected
+        chunk.take(line, number, observer)
+    return chunk.observations, [{"line": line, "cause": cause} for line, cause in chunk.rejections]

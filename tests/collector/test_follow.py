@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from meter.billing.observer import ObserverSettings
-from meter.collector.context import CurrentObserver
+from meter.collector.current import CurrentObserver
 from meter.collector.follow import Follower
 from meter.collector.importer import Importer
 from tests.daemon import Cli, eventually
@@ -23,7 +23,7 @@ class Log:
         if hasattr(self, "follower"):
             self.follower.close()
         ledger, current = self.desk.ledger, CurrentObserver(ObserverSettings(), None)
-        self.importer = Importer(ledger, lambda: current.refresh(ledger), self.complaints.append)
+        self.importer = Importer(ledger, current, self.complaints.append)
         self.follower = Follower(self.path, self.importer)
 
     def append(self, ids, path=None):

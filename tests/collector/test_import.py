@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from meter.collector import importer
 from tests.cli.runner import Runner
 from tests.daemon import Cli, eventually
 from tests.exchanges import as_lines, call, delivered, exchange, message
@@ -60,6 +61,14 @@ def test_a_bad_line_is_reported_and_the_others_are_taken(cli, line, cause):
     assert cause in done.stderr
     assert "secret" not in done.stderr
     assert ids(cli) == ["a", "b"]
+
+
+def test_a_large_file_is_read_by_a_second_process(cli, monkeypatch):
+    monkeypatch.setattr(importer, "SHARED_FROM_BYTES", 1)
+    batches = as_lines(exchange([message()] * 1000) for _ in range(6))
+    done = cli.run("import", cli.write("log", f"{batches}broken\n{LINES}"), status=1)
+    assert done.stderr.startswith("log:7: ")
+    assert len(ids(cli)) == 6002
 
 
 def test_a_cut_gzip_keeps_what_came_before(cli):

@@ -185,3 +185,9 @@ async def test_no_secret_is_stored_or_logged(mirror):
     files = [path for path in daemon.folder.rglob("*") if path.is_file()]
     assert any(mirror.customer.encode() in path.read_bytes() for path in files)
     assert [path for path in files if b"SECRET" in path.read_bytes()] == []
+
+
+async def test_a_flood_of_batches_is_all_counted(mirror):
+    batch = json.dumps([message()] * 1000).encode()
+    assert set(await asyncio.gather(*(mirror.send(batch) for _ in range(12)))) == {204}
+    assert eventually(lambda: mirror.amount() == "120")

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from meter.billing.observer import ObserverSettings
-from meter.collector.context import CurrentObserver
+from meter.collector.current import CurrentObserver
 from meter.collector.records import read_record
 from meter.errors import Unavailable
 from meter.ledger.spool import SET_ASIDE, Spool, spool_line
