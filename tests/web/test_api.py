@@ -3,6 +3,7 @@ import io
 import json
 import re
 from http.client import IncompleteRead
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -29,6 +30,16 @@ def test_the_document_lists_exactly_the_routes_that_are_served(site):
     assert {(method, path) for path in paths for method in paths[path]} == served
     names = [operation["operationId"] for path in paths.values() for operation in path.values()]
     assert len(set(names)) == len(names)
+
+
+def test_the_manual_lists_every_operation_and_error_code():
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8")
+    paths = document()["paths"]
+    assert set(re.findall(r"^\| `([A-Z]+) (/\S+)` ", manual, re.M)) == {
+        (method.upper(), path) for path in paths for method in paths[path]
+    }
+    codes = re.findall(r"^\| `(\w+)` \| (\d{3}) \|", manual, re.M)
+    assert {code: int(status) for code, status in codes} == STATUS_OF_CODE
 
 
 class Described:
