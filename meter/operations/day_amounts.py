@@ -40,7 +40,7 @@ class DayAmounts:
     def of(
         self, snapshot: Transaction, month: int, scope: Scope, monthly: list[Usage], total: Decimal
     ) -> Days:
-        """`monthly` is the month's usage within the scope, and `total` what it comes to."""
+        """`monthly` has at least the month's usage of tiered tools. `total` is for all tools."""
         state, last = snapshot.state, add_days(next_month(month), -1)
         # Settling under new terms can change a call's tiers and leave no correction behind.
         remembers = scope == EVERYTHING and next_job(snapshot) is None

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from decimal import Decimal
+from functools import cache, partial
 from typing import Any, Final
 
 from meter.billing.instants import now
@@ -9,6 +10,7 @@ from meter.billing.periods import Span, format_period, next_month, previous_mont
 from meter.billing.rating import MonthRater, Usage
 from meter.billing.reasons import BILLED, FREE
 from meter.billing.verdict import CALL_UNIT
+from meter.billing.versions import Timeline
 from meter.ledger.database import Transaction
 from meter.ledger.totals import EVERYTHING, Scope, months_with_calls, period_usage
 from meter.operations.coverage import find_gaps, unfinished
@@ -25,16 +27,29 @@ def overview(
     transaction: Transaction, month: int, day_amounts: DayAmounts, scope: Scope = EVERYTHING
 ) -> dict[str, Any]:
     terms, before = transaction.terms, previous_month(month)
-    usages = list(period_usage(transaction, month, scope))
-    rater, total = MonthRater(terms.timeline, usages), Tally()
+    total, rate = Tally(), MonthRater(terms.timeline, ()).rate
     customers: defaultdict[str, Tally] = defaultdict(Tally)
     tools: defaultdict[str, Tally] = defaultdict(Tally)
+    may_be_tiered = cache(partial(_may_be_tiered, terms.timeline))
+
+    def add(usage: Usage, amount: Decimal) -> None:
+        for tally in (total, customers[usage.customer], tools[usage.tool]):
+            _add(tally, usage, amount)
+
+    # Only usage whose price can depend on the month's count has to be kept in memory.
+    tiered = []
     with exact():
-        for usage in usages:
-            amount = rater.charge(usage) if usage.status == BILLED else ZERO
-            for tally in (total, customers[usage.customer], tools[usage.tool]):
-                _add(tally, usage, amount)
-    days = day_amounts.of(transaction, month, scope, usages, total.amount)
+        for usage in period_usage(transaction, month, scope):
+            if usage.status != BILLED:
+                add(usage, ZERO)
+            elif may_be_tiered(usage.tool):
+                tiered.append(usage)
+            else:
+                add(usage, rate(usage).charge(ZERO, usage.units, usage.units))
+        rater = MonthRater(terms.timeline, tiered)
+        for usage in tiered:
+            add(usage, rater.charge(usage))
+    days = day_amounts.of(transaction, month, scope, tiered, total.amount)
     previous = make_report(transaction, terms.calendar.span_of(before), (), scope).total
     return {
         "currency": terms.timeline.currency,
@@ -46,6 +61,16 @@ def overview(
         "top_customers": _top(customers),
         "top_tools": _top(tools),
     }
+
+
+def _may_be_tiered(timeline: Timeline, name: str) -> bool:
+    """Whether any version, for any server or plan, has a rate for it that is not flat."""
+    for book in (version.book for version in timeline.published if not version.book.linear):
+        entries = (entry for prices in book.sections.values() for _, entry in prices.matching(name))
+        rates = [book.default, *(rate for entry in entries for rate in entry.rates)]
+        if any(rate is not None and not rate.linear for rate in rates):
+            return True
+    return False
 
 
 def _add(tally: Tally, usage: Usage, amount: Decimal) -> None:
