@@ -18,6 +18,7 @@ from meter.billing.observation import (
     INPUT_REQUIRED,
     INTERRUPTED,
     REDUCED,
+    REQUEST,
     UNKNOWN,
     Message,
     Observation,
@@ -104,7 +105,7 @@ def calls_of(exchange: str, observation: Observation, terms: Terms) -> list[Call
 def _enter_chain(call: Call) -> None:
     message = call.message
     # A request that a server would not run must not make a later one free.
-    if (message.kind != "request" or message.marks & HEADER_FAULT) and not call.answered:
+    if (message.kind != REQUEST or message.marks & HEADER_FAULT) and not call.answered:
         return
     call.further = bool(message.marks & FURTHER_ROUND)
     if call.further or call.outcome is None or not call.ended:

@@ -15,6 +15,12 @@ HEADERS_ONLY: Final = 2
 UNREADABLE: Final = 3
 NOT_POSTED: Final = 4
 
+# Message.kind.
+REQUEST: Final = 0
+NOTIFICATION: Final = 1
+CLIENT_RESPONSE: Final = 2
+INVALID: Final = 3
+
 # Bits of Message.marks.
 MODERN: Final = 1
 FURTHER_ROUND: Final = 2
@@ -63,7 +69,7 @@ class Message(Fact, frozen=True):
     marks: int = 0
     client: str | None = None
     method: str | None = TOOL_CALL
-    kind: str = "request"
+    kind: int = REQUEST
     # Every argument that was looked for, with None where it was absent or had no text form.
     arguments: tuple[tuple[str, str | None], ...] = ()
     detail: str = ""

@@ -9,15 +9,19 @@ from meter.billing.hashing import Hasher
 from meter.billing.names import MAX_TARGET_BYTES, storable
 from meter.billing.observation import (
     BAD_SENTINEL,
+    CLIENT_RESPONSE,
     FURTHER_ROUND,
     HEADER_MISMATCH,
     HEADERS_ONLY,
     IN_SESSION,
+    INVALID,
     MODERN,
     NAME_ALTERED,
     NOT_POSTED,
+    NOTIFICATION,
     PARAM_MISMATCH,
     REDUCED,
+    REQUEST,
     TARGET_PARAMETER,
     UNREADABLE,
     WHOLE,
@@ -45,7 +49,12 @@ MAX_BATCH_MEMBERS: Final = 1000
 OTHER_METHOD: Final = Request((), NOT_POSTED)
 
 _FAULT_MARKS: Final = {None: 0, "bad_sentinel": BAD_SENTINEL, "header_mismatch": HEADER_MISMATCH}
-_KIND_NAMES: Final = {kind: kind.name.lower() for kind in Kind}
+_KINDS: Final = {
+    Kind.REQUEST: REQUEST,
+    Kind.NOTIFICATION: NOTIFICATION,
+    Kind.RESPONSE: CLIENT_RESPONSE,
+    Kind.INVALID: INVALID,
+}
 _CLIENT_INFO: Final = "io.modelcontextprotocol/clientInfo"
 _NOTHING: Final[dict[str, Any]] = {}
 
@@ -109,7 +118,7 @@ class RequestObserver:
                 target = storable(name, MAX_TARGET_BYTES)
             elif name is not None:
                 task = self._hasher.identifier(name)
-        kind = "notification" if method.startswith("notifications/") else "request"
+        kind = NOTIFICATION if method.startswith("notifications/") else REQUEST
         message = Message(target, 0, marks, None, storable(method), kind, detail=cause, task=task)
         return Request((message,), HEADERS_ONLY)
 
@@ -139,7 +148,7 @@ class RequestObserver:
         exact: Any,
         batched: bool,
     ) -> Message:
-        kind = _KIND_NAMES[kind_of(value)]
+        kind = _KINDS[kind_of(value)]
         if type(value) is not dict or type(method := value.get("method")) is not str:
             return Message(method=None, kind=kind)
         if type(params := value.get("params")) is not dict:
@@ -177,7 +186,7 @@ class RequestObserver:
 
 
 def unreadable(cause: str, seen: int = UNREADABLE) -> Request:
-    return Request((Message(method=None, kind="unreadable", detail=cause),), seen)
+    return Request((Message(method=None, kind=INVALID, detail=cause),), seen)
 
 
 def _session_mark(headers: Mapping[str, str]) -> int:

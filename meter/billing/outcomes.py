@@ -14,6 +14,7 @@ from meter.billing.observation import (
     IN_SESSION,
     INTERRUPTED,
     MODERN,
+    NOTIFICATION,
     REDUCED,
     REFUSED,
     UNKNOWN,
@@ -64,7 +65,7 @@ def _outcome(message: Message, request: Request, response: Response) -> Reply:
 def _member_outcome(message: Message, request: Request, response: Response) -> Reply:
     if not response.stream and response.replies == (Reply(None, ERROR),):
         return response.replies[0]
-    if message.kind == "notification":
+    if message.kind == NOTIFICATION:
         return Reply(kind=ACCEPTED)
     replies = [reply for reply in response.replies if reply.ref == message.ref]
     if message.ref is None or not replies:

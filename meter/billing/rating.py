@@ -1,6 +1,6 @@
 """Counts and terms into money. Reports, invoices, simulations and budgets all come here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Final
 
@@ -55,7 +55,7 @@ class MonthRater:
         self._totals: dict[Counter, Decimal] = {}
         if not timeline.linear:
             for usage in whole_month:
-                if usage.status == BILLED and usage.version:
+                if usage.status == BILLED and self._is_counted(usage):
                     total = self._totals.get(usage.counter, ZERO)
                     self._totals[usage.counter] = EXACT.add(total, usage.units)
 
@@ -89,11 +89,31 @@ class MonthRater:
             raise LookupError(f"version {usage.version} has no price for billed {usage.tool!r}")
         return rule.rate_for(usage.variant, usage.unit)
 
+    def _is_counted(self, usage: Usage) -> bool:
+        return usage.version != 0 and self._timeline.may_be_tiered(usage.tool)
+
     def _advance(self, usage: Usage) -> tuple[Decimal, Decimal, Decimal]:
         units = usage.units
-        if self._timeline.linear or not usage.version:
+        if not self._is_counted(usage):
             return ZERO, units, units
         counter = usage.counter
         before = self._counted.get(counter, ZERO)
         after = self._counted[counter] = EXACT.add(before, units)
         return before, units, self._totals.get(counter, after)
+
+
+def price_month(timeline: Timeline, usages: Iterable[Usage]) -> Iterator[tuple[Usage, Decimal]]:
+    """Amounts for a whole month's usage, in any order. Only tiered usage is kept in memory."""
+    tiered, rate = [], MonthRater(timeline, ()).rate
+    for usage in usages:
+        if usage.status != BILLED:
+            yield usage, ZERO
+        elif timeline.may_be_tiered(usage.tool):
+            tiered.append(usage)
+        else:
+            units = usage.units
+            yield usage, rate(usage).charge(ZERO, units, units)
+    tiered.sort(key=lambda usage: usage.since)
+    rater = MonthRater(timeline, tiered)
+    for usage in tiered:
+        yield usage, rater.charge(usage)

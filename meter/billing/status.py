@@ -42,7 +42,7 @@ def status_of(call: Call, book: Book | None, price: Price) -> Status:
         # A later version lends a call its price, but not its view of what is billable.
         own_rule = None if price.provisional else rule
         return _from_response(call, call.task_outcome or call.outcome, book, own_rule)
-    if not metered or message.kind != "request" or message.marks & seen.HEADER_FAULT:
+    if not metered or message.kind != seen.REQUEST or message.marks & seen.HEADER_FAULT:
         return _from_faulty_or_unmetered(call, metered)
     return _from_request(call, book, rule)
 
@@ -50,9 +50,9 @@ def status_of(call: Call, book: Book | None, price: Price) -> Status:
 def _from_faulty_or_unmetered(call: Call, metered: bool) -> Status:
     message = call.message
     broken_name = message.marks & seen.BAD_SENTINEL
-    if message.kind in ("notification", "response"):
+    if message.kind in (seen.NOTIFICATION, seen.CLIENT_RESPONSE):
         return FREE, "not_a_request"
-    if message.kind == "invalid":
+    if message.kind == seen.INVALID:
         return HELD if metered else FREE, "invalid_request"
     if (message.method or "").startswith("tasks/"):
         return FREE, "task_poll"

@@ -1,6 +1,5 @@
 """The verdict on a call: a pure function of what was observed, the terms and any decision."""
 
-from functools import lru_cache
 from typing import Final
 
 import msgspec
@@ -14,7 +13,6 @@ from meter.billing.terms import Terms
 from meter.billing.versions import Price
 from meter.pricing.book import CALL, Rule
 from meter.pricing.money import EXACT, ONE, plain, read_quantity
-from meter.pricing.rates import Rate
 
 CALL_UNIT: Final = CALL
 # The unit of an amount that a person set. Such a call has no version and counts toward no tier.
@@ -64,7 +62,9 @@ def judge(call: Call, terms: Terms) -> Verdict:
     price, measure = _NO_PRICE, _UNMEASURED
     if readable and message.method is not None and message.target is not None:
         price = timeline.price(position, message.method, message.target, identity.server, plan)
-        if price.rule is not None:
+        if price.per_call is not None:
+            measure = Measure(price.per_call)
+        elif price.rule is not None:
             measure = _measure(call, price.rule)
 
     if decision is not None:
@@ -121,14 +121,7 @@ def detail_of(call: Call, verdict: Verdict) -> str:
     return outcome.detail if outcome and call.message.target is not None else ""
 
 
-@lru_cache(maxsize=4096)
-def _one_call(rate: Rate, variant: str) -> Measure:
-    return Measure(plain(rate.list_amount(ONE)), variant)
-
-
 def _measure(call: Call, rule: Rule) -> Measure:
-    if not rule.variants and not rule.per:
-        return _one_call(rule.price, "")
     arguments = dict(call.message.arguments)
     variant, rate = "", rule.price
     for candidate in rule.variants:

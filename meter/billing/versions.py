@@ -3,12 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import takewhile
 from typing import Final
 
 from meter.billing.instants import BEGINNING
 from meter.billing.observation import TOOL_CALL
 from meter.pricing.book import Book, Plan, Rule
+from meter.pricing.money import ONE, plain
 
 # Clients choose tool names, so what is remembered about them must have a bound.
 MAX_REMEMBERED_NAMES: Final = 20_000
@@ -27,6 +29,8 @@ class Price:
     version: int
     # The call's own version has no price for it, so a later publication can change this one.
     provisional: bool
+    # The list amount of any call, unless that depends on its arguments or usage.
+    per_call: str | None = None
 
 
 class Timeline:
@@ -41,6 +45,7 @@ class Timeline:
         self.in_order = [by_start[start] for start in sorted(by_start)]
         self._starts = [BEGINNING, *sorted(by_start)[1:]]
         self.linear = all(version.book.linear for version in published)
+        self.may_be_tiered = lru_cache(MAX_REMEMBERED_NAMES)(self._may_be_tiered)
         self._prices: dict[tuple[int, str, str, str, str | None], Price] = {}
 
     @property
@@ -74,8 +79,20 @@ class Timeline:
         waits = method == TOOL_CALL
         for later, version in enumerate(self.in_order[position : None if waits else position + 1]):
             if rule := version.book.rule_for(method, name, server, plan):
-                return Price(rule, version.number, later > 0)
+                fixed = None if rule.variants or rule.per else plain(rule.price.list_amount(ONE))
+                return Price(rule, version.number, later > 0, fixed)
         return Price(None, 0, waits)
+
+    def _may_be_tiered(self, name: str) -> bool:
+        """Whether any version, server or plan prices it by the month's count."""
+        for book in (version.book for version in self.published if not version.book.linear):
+            entries = (
+                entry for prices in book.sections.values() for _, entry in prices.matching(name)
+            )
+            rates = [book.default, *(rate for entry in entries for rate in entry.rates)]
+            if any(rate is not None and not rate.linear for rate in rates):
+                return True
+        return False
 
     def plan(self, name: str, instant: int) -> Plan | None:
         """The plan's terms at an instant, or in the nearest version that has the plan."""

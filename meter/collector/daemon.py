@@ -11,15 +11,15 @@ from typing import Final
 
 from aiohttp import web
 
+from meter.billing.instants import now
 from meter.collector.alerts import start_alerts
 from meter.collector.collector import Collector
 from meter.collector.follow import follow
-from meter.collector.heartbeat import Heartbeat
+from meter.collector.heartbeat import FROZEN, Heartbeat
 from meter.collector.importer import Importer
 from meter.collector.listener import IDLE_SECONDS, STOP_SECONDS
 from meter.collector.settings import Settings, address_of, listen
 from meter.collector.signing_keys import REFRESH_SECONDS
-from meter.collector.tap import Tap
 from meter.collector.threads import Lane
 from meter.collector.workers import Worker
 from meter.errors import MeterError
@@ -59,7 +59,7 @@ async def serve(
         )
         await runner.setup()
         heartbeat.tick()
-        tap, workers = await _start_tap(collector, tap_socket)
+        workers = await _start_tap(collector, tap_socket)
         await web.SockSite(runner, api_socket).start()
         _start_chores(collector, heartbeat)
         draining = asyncio.create_task(collector.store.drain_forever())
@@ -70,18 +70,14 @@ async def serve(
         on_ready(*addresses)
 
         while not stop.is_set():
-            heartbeat.tick()
-            if tap is not None:
-                tap.observer = collector.observer
-                collector.metrics.count_tap(tap.take_outcomes())
+            heartbeat.tick(now() - max(worker.heard_at for worker in workers) < FROZEN)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), POLL_SECONDS / 2)
 
         collector.ready = False
         heartbeat.tick(listening=False)
         collector.stop_repeating()
-        stops = [worker.stop() for worker in workers] + ([tap.listener.stop()] if tap else [])
-        await asyncio.gather(*stops, runner.cleanup())
+        await asyncio.gather(*(worker.stop() for worker in workers), runner.cleanup())
         await collector.queue.flush()
         draining.cancel()
         await collector.store.close()
@@ -91,20 +87,14 @@ async def serve(
         logger.info("Stopped")
 
 
-async def _start_tap(
-    collector: Collector, listener: socket.socket
-) -> tuple[Tap | None, list[Worker]]:
-    settings, queue = collector.settings, collector.queue
-    if settings.workers == 1:
-        tap = Tap(collector.observer, queue, settings.tap_token, settings.observer.max_body)
-        await tap.listener.start(listener)
-        return tap, []
+async def _start_tap(collector: Collector, listener: socket.socket) -> list[Worker]:
+    settings, count = collector.settings, collector.metrics.count_tap
     workers = [
-        Worker(settings, listener, queue, collector.current, collector.metrics.count_tap)
+        Worker(settings, listener, collector.queue, collector.current, count)
         for _ in range(settings.workers)
     ]
     await asyncio.gather(*(worker.ready.wait() for worker in workers))
-    return None, workers
+    return workers
 
 
 def _start_chores(collector: Collector, heartbeat: Heartbeat) -> None:

@@ -25,10 +25,6 @@ class GroupCommit:
     def __len__(self) -> int:
         return len(self._group)
 
-    @property
-    def idle(self) -> bool:
-        return self._writing is None
-
     def submit(self, observations: Sequence[Observed]) -> "asyncio.Future[bool]":
         """The future is shared by the whole group: await it, but never cancel it."""
         if len(self._group) >= MAX_QUEUE:

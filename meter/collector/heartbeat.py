@@ -13,7 +13,7 @@ from meter.ledger.coverage import Listening, save_listening
 from meter.ledger.database import Ledger
 
 # A process that was frozen for longer than this has made its proxy give up on copies.
-_FROZEN: Final = 3 * SECOND
+FROZEN: Final = 3 * SECOND
 
 
 class Heartbeat:
@@ -28,7 +28,7 @@ class Heartbeat:
     def tick(self, listening: bool = True) -> None:
         """Called often from the event loop, whose own liveness is what counts."""
         present, current = now(), self._current
-        alive = current is not None and 0 <= present - current.seen_at <= _FROZEN
+        alive = current is not None and 0 <= present - current.seen_at <= FROZEN
         taking = not self._store.failing
         with self._lock:
             if current is not None:

@@ -5,6 +5,7 @@ import hmac
 import itertools
 import secrets
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from typing import Final
 
 from aiohttp import web
@@ -12,9 +13,15 @@ from aiohttp.http import HttpProcessingError
 
 from meter.billing.instants import now, read_instant
 from meter.billing.names import storable
-from meter.billing.observation import ARRIVAL_CLOCK, BROKEN_CLOCK, PROXY_CLOCK, Observation, Request
+from meter.billing.observation import (
+    ARRIVAL_CLOCK,
+    BROKEN_CLOCK,
+    PROXY_CLOCK,
+    Observation,
+    Observed,
+    Request,
+)
 from meter.billing.observer import Observer
-from meter.collector.group_commit import GroupCommit
 from meter.collector.listener import Listener
 from meter.errors import MeterError
 
@@ -31,13 +38,17 @@ def same_token(given: str, expected: bytes) -> bool:
 
 class Tap:
     def __init__(
-        self, observer: Observer, queue: GroupCommit, token: str | None, max_body: int
+        self,
+        observer: Observer,
+        store: Callable[[Observed], Awaitable[bool]],
+        token: str | None,
+        max_body: int,
     ) -> None:
         self.observer = observer
         self.listener = Listener(
             self.handle, lambda: self._outcomes.update(["too_many_connections"])
         )
-        self._queue = queue
+        self._store = store
         self._token = token.encode("utf-8", "surrogateescape") if token else None
         self._max_body = max_body
         self._buffered = 0
@@ -78,9 +89,7 @@ class Tap:
             storable(exchange) if exchange else f"{self._id_prefix}{next(self._arrivals):016x}"
         )
 
-        if await self._queue.submit(
-            ((exchange, Observation(time, (caller,), (seen,), (), clock)),)
-        ):
+        if await self._store((exchange, Observation(time, (caller,), (seen,), (), clock))):
             self._outcomes["stored"] += 1
             response = web.Response(status=204)
         else:

@@ -1,4 +1,4 @@
-"""More cores for the tap: the daemon's end of each worker process."""
+"""The daemon's end of each process that runs the tap."""
 
 import asyncio
 import logging
@@ -8,9 +8,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Final
 
+from meter.billing.instants import now
 from meter.collector import worker_process
 from meter.collector.current import CurrentObserver
 from meter.collector.group_commit import GroupCommit
+from meter.collector.listener import STOP_SECONDS
 from meter.collector.settings import Settings
 from meter.collector.worker_process import Answer, Group, receive, send
 
@@ -38,6 +40,7 @@ class Worker:
         self._process: asyncio.subprocess.Process | None = None
         self._stopping = False
         self.ready = asyncio.Event()
+        self.heard_at = 0
         self.task = asyncio.create_task(self._keep_running())
 
     async def stop(self) -> None:
@@ -45,6 +48,10 @@ class Worker:
         if self._process is not None:
             with suppress(ProcessLookupError):
                 self._process.terminate()
+            done, _ = await asyncio.wait([self.task], timeout=3 * STOP_SECONDS)
+            if not done:
+                with suppress(ProcessLookupError):
+                    self._process.kill()
         await self.task
 
     async def _keep_running(self) -> None:
@@ -55,6 +62,7 @@ class Worker:
                 self._process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", worker_process.__name__, *map(str, descriptors)),
                     pass_fds=descriptors,
+                    start_new_session=True,  # Ctrl-C is for the daemon, which stops its workers
                 )
             reader, writer = await asyncio.open_connection(sock=ours)
             with suppress(asyncio.IncompleteReadError, ConnectionError):
@@ -67,12 +75,25 @@ class Worker:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         sent = self._current.context
+
+        def answer(number: int, stored: bool) -> None:
+            nonlocal sent
+            context = self._current.context
+            send(writer, Answer(number, stored, None if context is sent else context))
+            sent = context
+
+        def answer_when_done(number: int, stored: asyncio.Future[bool]) -> None:
+            stored.add_done_callback(
+                lambda _: answer(number, not stored.cancelled() and stored.result())
+            )
+
         send(writer, (self._settings, sent))
         while not (self._stopping and not self.ready.is_set()):
             group = await receive(reader, Group)
+            self.heard_at = now()
             self.ready.set()
             self._count(group.outcomes)
-            stored = not group.observations or await self._queue.submit(group.observations)
-            context = self._current.context
-            send(writer, Answer(stored, None if context is sent else context))
-            sent = context
+            if group.observations:
+                answer_when_done(group.number, self._queue.submit(group.observations))
+            else:
+                answer(group.number, True)

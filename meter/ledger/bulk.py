@@ -27,8 +27,9 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from meter.ledger.tables import DecimalText
 
-# SQLite prepares one statement for each count of rows, and keeps them all.
-_ROWS_PER_STATEMENT: Final = 128
+# SQLite keeps a prepared statement for each count of rows, so only a few counts are used.
+_MOST_ROWS: Final = 128
+_ROW_STEP: Final = 16
 
 _to_json = msgspec.json.Encoder().encode
 
@@ -74,8 +75,10 @@ def insert_values(
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(_from_json(table, on_conflict), (_to_json(rows).decode(),))
         return
-    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-        part = rows[start : start + _ROWS_PER_STATEMENT]
+    done = 0
+    while left := min(len(rows) - done, _MOST_ROWS):
+        part = rows[done : done + (left - left % _ROW_STEP or left)]
+        done += len(part)
         values = tuple(chain.from_iterable(part))
         connection.exec_driver_sql(_from_values(table, len(part), on_conflict), values)
 

@@ -83,7 +83,8 @@ class Ledger:
         self.url = database_url(location)
         self.name = display_name(self.url)
         self.path = sqlite_path(self.url)
-        self.engine = make_engine(self.url)
+        self._readers = make_engine(self.url, writing=False)
+        self._writers = make_engine(self.url, writing=True)
         self._terms = TermsCache()
         self._ready = False
 
@@ -109,11 +110,12 @@ class Ledger:
         if self.path is not None and self.path.is_dir():
             raise MeterError(f"{self.name} is a folder, not a database file")
         with self.translating_errors():
-            ensure_schema(self.engine, self.name, create)
+            ensure_schema(self._readers, self.name, create)
         self._ready = True
 
     def close(self) -> None:
-        self.engine.dispose()
+        self._readers.dispose()
+        self._writers.dispose()
 
     def __enter__(self) -> Self:
         return self
@@ -133,7 +135,8 @@ class Ledger:
     def _transaction(self, writing: bool) -> Iterator[Transaction]:
         if not self._ready:
             self.prepare()
-        with self.translating_errors(), self.engine.connect() as connection:
+        engine = self._writers if writing else self._readers
+        with self.translating_errors(), engine.connect() as connection:
             state = self._begin(connection, writing)
             before = msgspec.structs.asdict(state)
             terms = self._terms.at(connection, state.revision)

@@ -15,12 +15,13 @@ LOCK_WAIT_SECONDS: Final = 60
 # A collector that freezes inside a transaction must not hold up the others for long.
 IDLE_WRITER_SECONDS: Final = 30
 
+_WRITER_CACHE_KIB: Final = 12_000
+_READER_CACHE_KIB: Final = 2_000
 _SQLITE_PRAGMAS: Final = (
     "synchronous = FULL",
     "fullfsync = ON",
-    "cache_size = -16000",
     "temp_store = MEMORY",
-    "wal_autocheckpoint = 8000",
+    "wal_autocheckpoint = 12000",
     "journal_size_limit = 67108864",
     # SQLite's own waiting backs off to 100 ms, so a busy tap would starve everyone else.
     "busy_timeout = 0",
@@ -55,11 +56,21 @@ def display_name(url: URL) -> str:
     return str(sqlite_path(url) or bare.render_as_string(hide_password=True))
 
 
-def make_engine(url: URL) -> Engine:
+def make_engine(url: URL, *, writing: bool) -> Engine:
+    """Writers have a pool of their own, and reuse its last connection: SQLite empties a
+    connection's cache whenever another one has written."""
     if url.drivername == "sqlite":
         options = {"isolation_level": None, "timeout": LOCK_WAIT_SECONDS, "cached_statements": 400}
-        engine = create_engine(url, hide_parameters=True, connect_args=options, max_overflow=-1)
-        event.listen(engine, "connect", _prepare_sqlite)
+        engine = create_engine(
+            url,
+            hide_parameters=True,
+            connect_args=options,
+            max_overflow=-1,
+            pool_size=2,
+            pool_use_lifo=True,
+        )
+        cache = f"cache_size = -{_WRITER_CACHE_KIB if writing else _READER_CACHE_KIB}"
+        event.listen(engine, "connect", lambda connection, _: _prepare_sqlite(connection, cache))
         return engine
     defaults = {"connect_timeout": "5", "tcp_user_timeout": "30000", "keepalives_idle": "10"}
     try:
@@ -68,7 +79,9 @@ def make_engine(url: URL) -> Engine:
             hide_parameters=True,
             connect_args={"client_encoding": "utf8"},
             isolation_level="READ COMMITTED",
-            max_overflow=20,
+            pool_size=2 if writing else 4,
+            max_overflow=10,
+            pool_use_lifo=True,
         )
     except ImportError:
         raise MeterError(
@@ -82,9 +95,9 @@ def _add_exactly(first: str, second: str) -> str:
     return plain(EXACT.add(Decimal(first), Decimal(second)))
 
 
-def _prepare_sqlite(connection: Any, _record: object) -> None:
+def _prepare_sqlite(connection: Any, cache: str) -> None:
     connection.create_function("add_exactly", 2, _add_exactly, deterministic=True)
-    for pragma in _SQLITE_PRAGMAS:
+    for pragma in (cache, *_SQLITE_PRAGMAS):
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -22,7 +22,7 @@ from meter.pricing.money import plain
 _PAGE: Final = 5000
 
 
-def _all_tables() -> list[Table]:
+def all_tables() -> list[Table]:
     """A table is known only once its module is loaded, and a copy must miss none."""
     for module in pkgutil.iter_modules(meter.ledger.__path__, "meter.ledger."):
         import_module(module.name)
@@ -36,13 +36,13 @@ def _pages(transaction: Transaction, table: Table) -> Iterator[list[tuple[Any, .
 
 
 def is_empty(transaction: Transaction) -> bool:
-    filled = (table for table in _all_tables() if table is not tables.state)
+    filled = (table for table in all_tables() if table is not tables.state)
     return not any(transaction.connection.execute(select(t).limit(1)).first() for t in filled)
 
 
 def copy_tables(source: Transaction, target: Transaction, progress: Callable[[int], None]) -> None:
     target.connection.execute(delete(tables.state))
-    for table in _all_tables():
+    for table in all_tables():
         for rows in _pages(source, table):
             insert_values(target.connection, table, rows)
             progress(len(rows))
@@ -51,7 +51,7 @@ def copy_tables(source: Transaction, target: Transaction, progress: Callable[[in
 def fingerprints(transaction: Transaction) -> dict[str, tuple[int, str]]:
     """For each table, its count of rows and a hash of them that both databases agree on."""
     found = {}
-    for table in _all_tables():
+    for table in all_tables():
         decimals = [i for i, column in enumerate(table.c) if isinstance(column.type, DecimalText)]
         count, digest = 0, blake2b()
         for rows in _pages(transaction, table):

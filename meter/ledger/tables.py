@@ -1,5 +1,6 @@
 """The tables as the newest migration leaves them. A test keeps the two in step."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -36,8 +37,12 @@ class DecimalText(TypeDecorator[str]):
     def process_bind_param(self, value: str | None, dialect: Dialect) -> Any:
         return Decimal(value) if value is not None and dialect.name == "postgresql" else value
 
-    def process_result_value(self, value: Any, dialect: Dialect) -> str | None:
-        return plain(value) if isinstance(value, Decimal) else value
+    def result_processor(
+        self, dialect: Dialect, coltype: Any
+    ) -> Callable[[Any], str | None] | None:
+        if dialect.name != "postgresql":
+            return None
+        return lambda value: plain(value) if isinstance(value, Decimal) else value
 
 
 # Sorts by code point on both databases, as Python does.

@@ -112,17 +112,21 @@ class TotalsChange:
 
 
 def period_usage(
-    transaction: Transaction, period: int, scope: Scope = EVERYTHING, status: str | None = None
+    transaction: Transaction,
+    period: int,
+    scope: Scope = EVERYTHING,
+    status: str | None = None,
+    *,
+    ordered: bool = True,
 ) -> Iterator[Usage]:
-    """The totals of one day or month, in time order within each counter."""
+    """The totals of one day or month, in time order within each counter if `ordered`."""
     query = select(totals).where(totals.c.period == period, *scope.conditions(totals))
     query = query.where((totals.c.calls != 0) | (totals.c.quantity != "0"))
     if status is not None:
         query = query.where(totals.c.status == status)
-    terms = transaction.terms
-    if not terms.timeline.linear:
+    if ordered and not transaction.terms.timeline.linear:
         query = query.order_by(totals.c.since)
-    with transaction.connection.execute(query.execution_options(yield_per=5000)) as result:
+    with transaction.connection.execute(query.execution_options(yield_per=1000)) as result:
         for rows in result.partitions():
             yield from [Usage(*row) for row in rows]
 

@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Final
 
 import msgspec
 
 from meter.billing.periods import Span, format_period, month_of
-from meter.billing.rating import MonthRater, Usage
-from meter.billing.reasons import BILLED, FREE
+from meter.billing.rating import MonthRater, Usage, price_month
+from meter.billing.reasons import BILLED, FREE, HELD
 from meter.billing.verdict import CALL_UNIT
 from meter.errors import MeterError, Refused
 from meter.ledger.database import Transaction
 from meter.ledger.queries import CallFilter, stream_calls
 from meter.ledger.totals import EVERYTHING, Scope, months_with_calls, period_usage
-from meter.pricing.money import ZERO, exact, plain
+from meter.pricing.money import EXACT, ZERO, exact, plain
 
 GROUPINGS: Final = ("customer", "server", "tool", "reason", "client", "day", "month", "method")
 DEFAULT_GROUPING: Final = "customer,tool"
@@ -28,6 +28,16 @@ class Tally(msgspec.Struct, gc=False):
     free: int = 0
     held: int = 0
     amount: Decimal = ZERO
+
+    def add(self, usage: Usage, amount: Decimal) -> None:
+        if usage.status == BILLED:
+            self.amount = EXACT.add(self.amount, amount)
+            if usage.unit == CALL_UNIT:
+                self.billed += usage.calls
+        elif usage.status == FREE:
+            self.free += usage.calls
+        else:
+            self.held += usage.calls
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -49,11 +59,13 @@ class Report:
 
     def rows(self) -> Iterator[dict[str, Any]]:
         dated = [name for name in self.by if name in ("day", "month")]
-        for key in sorted(self.groups):
-            row = {name: value or None for name, value in zip(self.by, key, strict=True)}
+        for key, tally in sorted(self.groups.items(), key=itemgetter(0)):
+            row = dict(zip(self.by, key, strict=True))
+            if "" in key:
+                row = {name: value or None for name, value in row.items()}
             for name in dated:
-                row[name] = format_period(row[name] or 0)
-            row.update(self.groups[key].as_json())
+                row[name] = format_period(row[name])
+            row.update(tally.as_json())
             yield row
 
     def as_json(self) -> dict[str, Any]:
@@ -87,13 +99,8 @@ def make_report(
                 key = key_of(usage, client)
                 if (tally := groups.get(key)) is None:
                     tally = groups[key] = Tally()
-                if usage.status == BILLED:
-                    tally.amount += amount
-                    tally.billed += usage.calls if usage.unit == CALL_UNIT else 0
-                elif usage.status == FREE:
-                    tally.free += usage.calls
-                else:
-                    tally.held += usage.calls
+                tally.add(usage, amount)
+                if usage.status == HELD:
                     report.held[usage.reason] += usage.calls
         for tally in groups.values():
             total.billed += tally.billed
@@ -137,7 +144,7 @@ def _priced(
     needs_calls |= "reason" in by and not timeline.linear and not pruned
     # Units before the span still count toward tiers.
     counted = Span(part.start if timeline.linear else whole.start, part.end)
-    monthly: Iterable[Usage] = period_usage(transaction, month, scope)
+    monthly = period_usage(transaction, month, scope, ordered=False)
     source: Iterable[tuple[Usage, str, bool]]
     if needs_calls:
         source = (
@@ -152,8 +159,9 @@ def _priced(
             for usage in period_usage(transaction, day, scope)
         )
     else:
-        monthly = monthly if timeline.linear else list(monthly)
-        source = ((usage, "", True) for usage in monthly)
+        for usage, amount in price_month(timeline, monthly):
+            yield usage, "", amount
+        return
     charge = MonthRater(timeline, monthly).charge
     for usage, client, wanted in source:
         amount = charge(usage) if usage.status == BILLED else ZERO

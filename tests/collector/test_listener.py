@@ -17,8 +17,8 @@ async def tapped():
     """Yields a function that connects and sends, and the observations that were stored."""
     stored, writers = [], []
 
-    async def store(group):
-        stored.extend(observation.requests[0].messages[0] for _, observation in group)
+    async def store(observed):
+        stored.append(observed[1].requests[0].messages[0])
         return True
 
     async def send(data):
@@ -27,9 +27,7 @@ async def tapped():
         writer.write(data)
         return reader
 
-    served = tap.Tap(
-        Observer(Hasher(b"key"), [], ObserverSettings()), GroupCommit(store), None, 1000
-    )
+    served = tap.Tap(Observer(Hasher(b"key"), [], ObserverSettings()), store, None, 1000)
     bound = socket.create_server(("127.0.0.1", 0))
     address = bound.getsockname()
     await served.listener.start(bound)

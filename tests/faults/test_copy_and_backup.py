@@ -24,7 +24,8 @@ def fill(desk):
 
 
 def row_counts(desk):
-    names = inspect(desk.ledger.engine).get_table_names()
+    with desk.ledger.read() as snapshot:
+        names = inspect(snapshot.connection).get_table_names()
     return {name: desk.sql(f"SELECT count(*) FROM {name}")[0][0] for name in names}
 
 

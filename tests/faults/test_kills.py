@@ -19,7 +19,7 @@ def test_fifty_rounds_of_kill_9(serve, db):
     alone = daemon.args
     for number in range(1, ROUNDS + 1):
         workers = children_of(daemon.process.pid)
-        assert len(workers) == (2 if "--workers" in daemon.args else 0)
+        assert len(workers) == (2 if "--workers" in daemon.args else 1)
         with load.on(daemon, pause=0):
             load.wait_for(10)
             time.sleep(chance.uniform(0, 0.1))

@@ -162,7 +162,7 @@ ALLOW = {"sqlite": "DROP TRIGGER refuse", "postgresql": "ALTER TABLE calls DROP 
 
 
 def test_a_row_that_the_database_refuses_does_not_sink_its_group(serve, desk, db, tmp_path):
-    dialect, folder = desk.ledger.engine.name, tmp_path / "spool"
+    dialect, folder = desk.ledger.url.get_backend_name(), tmp_path / "spool"
     desk.sql(REFUSE[dialect])
     daemon, good = serve(db, "--spool", folder), [f"good{number}" for number in range(20)]
     post_all(daemon, [call(id=name) for name in (*good[:7], "bad", *good[7:])])

@@ -19,6 +19,7 @@ from meter.billing.observation import (
 from meter.errors import MeterError
 from meter.files import shipped_folder
 from meter.ledger.database import Ledger
+from meter.ledger.maintenance import all_tables
 from meter.ledger.rows import CallRow
 from meter.ledger.schema import REVISIONS
 from meter.ledger.tables import calls, metadata
@@ -31,9 +32,10 @@ def test_the_listed_revisions_are_those_of_the_migrations():
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(desk):
+    tables = all_tables()
     with desk.ledger.read() as snapshot:
         assert compare_metadata(MigrationContext.configure(snapshot.connection), metadata) == []
-        for table in metadata.sorted_tables:
+        for table in tables:
             stored = snapshot.connection.exec_driver_sql(f"SELECT * FROM {table.name}").keys()
             assert list(stored) == table.c.keys()
     assert tuple(calls.c.keys()) == CallRow.__struct_fields__
@@ -82,8 +84,8 @@ def test_the_usage_view(desk):
 def test_a_stored_observation_reads_as_it_was_written():
     stored = bytes.fromhex(
         "96059196a461636d65a26575c0c0c0a09193919aa67365617263680701a36d6370aa746f6f6c732f"
-        "63616c6ca7726571756573749192a57061676573a134a0c0c000c29197919901a8636f6d706c6574"
-        "65c29192a6746f6b656e73a23132c0c0a0c0c0c3ccc800c290a000c2"
+        "63616c6c009192a57061676573a134a0c0c000c29197919901a8636f6d706c657465c29192a6746f"
+        "6b656e73a23132c0c0a0c0c0c3ccc800c290a000c2"
     )
     request = Request((Message("search", 7, 1, "mcp", arguments=(("pages", "4"),)),))
     response = Response((Reply(1, usage=(("tokens", "12"),)),), stream=True)
