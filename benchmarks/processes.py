@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from benchmarks import traffic
 
 CONNECTIONS = 128
 METER = [sys.executable, "-m", "meter"]
+TOKEN = "benchmark"
+ENV = {**os.environ, "METER_TAP_TOKEN": TOKEN}
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,18 @@ class Server:
     port: int
     api_port: int = 0
 
+    def family(self) -> list[int]:
+        lists = Path(f"/proc/{self.process.pid}").glob("task/*/children")
+        return [self.process.pid, *(int(pid) for each in lists for pid in each.read_text().split())]
+
     def peak_megabytes(self) -> float:
-        """Of the process and its workers together."""
-        folder = Path(f"/proc/{self.process.pid}")
-        children = [
-            pid for task in folder.glob("task/*/children") for pid in task.read_text().split()
-        ]
-        return sum(_peak_megabytes(pid) for pid in [str(self.process.pid), *children])
+        """The peaks of the process and its children, added up."""
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in self.family()]
+        return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6
+
+    def signal(self, number: int) -> None:
+        for pid in self.family():
+            os.kill(pid, number)
 
 
 @dataclass(frozen=True)
@@ -40,20 +47,14 @@ class Load:
     p99_ms: float
 
 
-def _peak_megabytes(pid: str) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
 
 
 @contextmanager
-def _running(command: Sequence[str], port: int, api_port: int = 0) -> Iterator[Server]:
-    env = {**os.environ, "METER_TAP_TOKEN": "benchmark"}
-    with tempfile.TemporaryFile() as log, subprocess.Popen(command, env=env, stderr=log) as process:
+def running(command: Sequence[str], port: int, api_port: int = 0) -> Iterator[Server]:
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, env=ENV, stderr=log) as process:
         try:
             time.sleep(3)
             if process.poll() is not None:
@@ -66,18 +67,18 @@ def _running(command: Sequence[str], port: int, api_port: int = 0) -> Iterator[S
 
 @contextmanager
 def bare() -> Iterator[Server]:
-    port = _free_port()
-    with _running([sys.executable, "-m", "benchmarks.bare", str(port)], port) as server:
+    port = free_port()
+    with running([sys.executable, "-m", "benchmarks.bare", str(port)], port) as server:
         yield server
 
 
 @contextmanager
 def daemon(db: str | Path, *flags: str) -> Iterator[Server]:
-    tap, api = _free_port(), _free_port()
+    tap, api = free_port(), free_port()
     with tempfile.TemporaryDirectory() as spool:
         listeners = ["--tap", f"127.0.0.1:{tap}", "--api", f"127.0.0.1:{api}"]
         command = [*METER, "serve", "--db", str(db), "--spool", spool, *listeners, *flags]
-        with _running(command, tap, api) as server:
+        with running(command, tap, api) as server:
             yield server
 
 
@@ -104,8 +105,13 @@ def load(server: Server, seconds: int, customers: int = traffic.CUSTOMERS) -> Lo
 
 def timed(*arguments: str | Path) -> tuple[float, float]:
     """Seconds and peak megabytes of one meter command, start-up included."""
-    with tempfile.NamedTemporaryFile("r") as figures:
-        command = ["/usr/bin/time", "-o", figures.name, "-f", "%e %M", *METER, *map(str, arguments)]
-        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-        seconds, kilobytes = map(float, figures.read().split())
-    return seconds, kilobytes * 1024 / 1e6
+    started, peak = time.perf_counter(), 0.0
+    command = [*METER, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError, IndexError):  # it has just ended
+                peak = max(peak, Server(process, 0).peak_megabytes())
+            time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}")
+    return time.perf_counter() - started, peak

@@ -59,11 +59,14 @@ def memory(db: Path, _count: int) -> str:
 def pages(db: Path, _count: int) -> str:
     with processes.daemon(db) as daemon:
 
-        def fetch(path: str) -> float:
+        def fetch(path: str, runs: int) -> float:
             url = f"http://127.0.0.1:{daemon.api_port}{path}?period=last-month"
-            return median_seconds(lambda: urllib.request.urlopen(url).read())
+            return median_seconds(lambda: urllib.request.urlopen(url).read(), runs)
 
-        return f"overview {fetch('/'):.2f} s, usage {fetch('/usage'):.2f} s"
+        return (
+            f"overview {fetch('/', 1):.2f} s at first and {fetch('/', 5):.2f} s later, "
+            f"usage {fetch('/usage', 5):.2f} s, {daemon.peak_megabytes():.0f} MB"
+        )
 
 
 def tap(db: Path, _count: int) -> str:
