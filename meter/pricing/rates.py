@@ -61,15 +61,21 @@ class Flat:
 
 
 @dataclass(frozen=True, slots=True)
-class Graduated:
-    """Each unit costs the price of the tier that it falls in."""
-
+class _Tiered:
     tiers: tuple[Tier, ...]
     included: Decimal = ZERO
 
     @property
     def linear(self) -> bool:
         return False
+
+    def list_amount(self, units: Decimal) -> Decimal:
+        return _listed(units, self.tiers[0].each)
+
+
+@dataclass(frozen=True, slots=True)
+class Graduated(_Tiered):
+    """Each unit costs the price of the tier that it falls in."""
 
     def charge(self, before: Decimal, units: Decimal, month_total: Decimal) -> Decimal:
         start, end = _past(self.included, before, units)
@@ -81,9 +87,6 @@ class Graduated:
         for index, tier, count in self._shares(*_past(self.included, before, units)):
             steps += _step(f"tier {index + 1}, {_bounds(self.tiers, index)}", count, tier.each)
         return steps
-
-    def list_amount(self, units: Decimal) -> Decimal:
-        return _listed(units, self.tiers[0].each)
 
     def describe(self) -> str:
         return _after_included(self.included, f"graduated: {_describe_tiers(self.tiers)}")
@@ -100,15 +103,8 @@ class Graduated:
 
 
 @dataclass(frozen=True, slots=True)
-class Volume:
+class Volume(_Tiered):
     """The month's whole count picks one tier, whose price applies to every unit."""
-
-    tiers: tuple[Tier, ...]
-    included: Decimal = ZERO
-
-    @property
-    def linear(self) -> bool:
-        return False
 
     def charge(self, before: Decimal, units: Decimal, month_total: Decimal) -> Decimal:
         start, end = _past(self.included, before, units)
@@ -120,9 +116,6 @@ class Volume:
         label = f"volume price for {_bounds(self.tiers, index)} a month"
         paid = _step(label, EXACT.subtract(end, start), self.tiers[index].each)
         return _included_step(self.included, before, units) + paid
-
-    def list_amount(self, units: Decimal) -> Decimal:
-        return _listed(units, self.tiers[0].each)
 
     def describe(self) -> str:
         return _after_included(self.included, f"volume: {_describe_tiers(self.tiers)}")
