@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from meter.errors import MeterError
-from meter.operations import customer_file
 from meter.operations.customer_file import Conventions, CustomerFile
 from meter.operations.customers import CustomerUpdate, list_customers, update_customers
+from meter.operations.sheets.files import MAX_FILE_BYTES
 from tests.daemon import Cli
 
 BOOK = '[tools]\nsearch = "1"\n[plans.free]\ncredit = "5"\n[plans.pro]\nfee = "49"'
@@ -153,7 +153,7 @@ def test_one_bad_row_is_named_and_nothing_is_saved(office, row, cause):
         (b"name,budgte\n", "Did you mean budget?"),
         (b"name,Company\n", "both mean name"),
         (b"name\n" + b"a\n" * 10_001, "past 10,000 rows"),
-        (b" " * (customer_file.MAX_FILE_BYTES + 1), "is over 8 MiB"),
+        (b" " * (MAX_FILE_BYTES + 1), "is over 8 MiB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
