@@ -211,6 +211,32 @@ def test_a_draft_that_was_finalized_half_done_is_reported(march, stripe):
     assert (states(march), len(stripe.invoices())) == (["failed", "sent"], 2)
 
 
+@pytest.mark.parametrize("voided", [0, 1], ids=["the first", "the copy"])
+def test_of_two_invoices_either_may_be_voided(march, stripe, voided):
+    send(march, stripe)
+    first = stripe.invoices()[0]
+    names = ("customer", "currency", "metadata")
+    copy = stripe.create("invoices", {name: first[name] for name in names})
+    stripe.create("invoiceitems", {"invoice": copy["id"], "currency": "usd", "amount": 5804})
+    both = [stripe.objects["invoices"][each["id"]] for each in (first, copy)]
+    for each in both:
+        each["status"] = "open"
+    assert "Delete or void one" in send(march, stripe, recheck=True)[0]["detail"]
+    both.pop(voided)["status"] = "void"
+    outcome = send(march, stripe)[0]
+    assert (outcome["state"], outcome["stripe_id"]) == ("sent", both[0]["id"])
+    assert len(stripe.invoices()) == 3
+
+
+def test_a_voided_invoice_is_not_charged_again_through_an_empty_draft(march, stripe):
+    send(march, stripe)
+    first = stripe.invoices()[0]
+    stripe.objects["invoices"][first["id"]]["status"] = "void"
+    stripe.create("invoices", {name: first[name] for name in ("customer", "currency", "metadata")})
+    send(march, stripe, recheck=True)
+    assert_sent_once(march, stripe)
+
+
 def test_a_deleted_draft_comes_back_only_on_a_recheck(march, stripe):
     send(march, stripe)
     stripe.delete("invoices", stripe.invoices()[0]["id"])

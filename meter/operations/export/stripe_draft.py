@@ -42,8 +42,13 @@ class Draft:
 
 
 def find_or_create(api: "StripeApi", draft: Draft, recorded: str | None) -> "stripe.Invoice":
+    def rank(each: "stripe.Invoice") -> tuple[bool, bool, bool]:
+        """A voided invoice gives way to one with items, and never to a stray empty draft."""
+        stands = each.status != "void" and (each.id == recorded or bool(each.subtotal))
+        return not stands, each.id != recorded, not each.subtotal
+
     if found := api.invoices(draft.stripe_customer, draft.marks):
-        return min(found, key=lambda each: (each.id != recorded, not each.subtotal))
+        return min(found, key=rank)
     invoice = draft.invoice
     return api.create_invoice(
         {
