@@ -93,6 +93,17 @@ function tidyFilters(form) {
   });
 }
 
+// An adjustment that is sent twice is charged twice, and a slow answer invites a second click.
+function sendOnce(form) {
+  let sent = false;
+  form.addEventListener("submit", (event) => {
+    if (sent) event.preventDefault();
+    sent = true;
+  });
+  addEventListener("pageshow", () => (sent = false));
+}
+
+document.querySelectorAll('form[action^="/customer/adjust"]').forEach(sendOnce);
 document.querySelectorAll("[data-first-call]").forEach(awaitFirstCall);
 document.querySelectorAll("[data-live]").forEach(showLive);
 document.querySelectorAll(".editor").forEach(numberLines);
