@@ -4,17 +4,15 @@ import asyncio
 import atexit
 import hashlib
 import logging
-import os
 import re
 import time
 import uuid
 from collections.abc import Awaitable, Callable, MutableMapping
-from pathlib import Path
 from typing import Any
 
 from meter.asgi.record import Exchange
 from meter.asgi.shipper import Shipper
-from meter.errors import MeterError
+from meter.environment import read_secret
 from meter.protocol import MAX_BODY, MAX_RESPONSE
 
 Scope = MutableMapping[str, Any]
@@ -65,7 +63,7 @@ class MeterMiddleware:
         self._key_header = key_header.lower().encode()
         self._path = path
         self._flush_seconds = flush_seconds
-        self._shipper = Shipper(url, token or _token_from_environment(), max_buffer_bytes)
+        self._shipper = Shipper(url, token or read_secret("TAP_TOKEN"), max_buffer_bytes)
         atexit.register(self._flush_at_shutdown)  # for servers that send no lifespan events
 
     @property
@@ -200,14 +198,3 @@ class _Capture:
         """A stream may stop anywhere, but any other body counts only once it has ended."""
         is_stream = self.content_type.lower().startswith("text/event-stream")
         return self.response.chunks if self.response.ended or is_stream else None
-
-
-def _token_from_environment() -> str | None:
-    if token := os.environ.get("METER_TAP_TOKEN"):
-        return token
-    if file := os.environ.get("METER_TAP_TOKEN_FILE"):
-        try:
-            return Path(file).read_text(encoding="utf-8-sig").strip()
-        except (OSError, UnicodeError) as error:
-            raise MeterError(f"METER_TAP_TOKEN_FILE: cannot read {file}: {error}") from None
-    return None

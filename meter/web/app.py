@@ -12,6 +12,7 @@ from meter.web.api.openapi import API_ROUTES
 from meter.web.asking import Route
 from meter.web.console.routes import CONSOLE_ROUTES
 from meter.web.dispatch import handler_for, preflight
+from meter.web.exchanges import HELD_BODIES, HeldBodies
 from meter.web.keys import COLLECTOR, DAY_AMOUNTS, POOL
 from meter.web.pool import Pool
 
@@ -34,6 +35,7 @@ def make_app(collector: Collector) -> web.Application:
 
     app = web.Application(middlewares=[catch_strays])
     app[COLLECTOR], app[POOL], app[DAY_AMOUNTS] = collector, Pool(), DayAmounts()
+    app[HELD_BODIES] = HeldBodies()
     for route in ROUTES:
         # By default a part of a path may not hold braces, and a name may.
         path, handler = (

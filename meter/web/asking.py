@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -35,6 +36,15 @@ class Ask:
     @property
     def ledger(self) -> Ledger:
         return self.collector.ledger
+
+    @property
+    def watched_file(self) -> Path | None:
+        return self.collector.watcher.path if self.collector.watcher else None
+
+    @property
+    def book_problem(self) -> str | None:
+        """Why the watched file is refused."""
+        return self.collector.watcher.problem if self.collector.watcher else None
 
     def read(self, kind: type[Input]) -> Input:
         """A form's fields. A blank one is absent; `unknown=customer` asks for the empty name."""

@@ -14,6 +14,7 @@ from meter.errors import MeterError, Unavailable
 from meter.pricing.reader import MAX_BOOK_BYTES
 from meter.web.access import NOBODY, Access, Viewer, admit
 from meter.web.asking import Answer, Ask, Download, Route
+from meter.web.bodies import body_parts
 from meter.web.console.pages import NOTICE_COOKIE, failure_page
 from meter.web.failures import STATUS_OF_CODE, Failure, json_failure
 from meter.web.keys import COLLECTOR, DAY_AMOUNTS, POOL
@@ -21,7 +22,6 @@ from meter.web.keys import COLLECTOR, DAY_AMOUNTS, POOL
 # The largest book, percent-encoded. Whoever has not signed in sends at most a token.
 MAX_BODY_BYTES: Final = 3 * MAX_BOOK_BYTES + 4096
 MAX_PUBLIC_BODY_BYTES: Final = 16 << 10
-BODY_SECONDS: Final = 60
 _LINES_PER_WRITE: Final = 2000
 
 HEADERS: Final = {
@@ -61,7 +61,10 @@ def handler_for(route: Route, *, has_tokens: bool) -> Handler:
             if request.path.startswith(("/v1/", "/metrics")):
                 answer = json_failure(failure)
             else:
-                answer = failure_page(_ask(request, viewer), failure, request.method == "GET")
+                # Not on the pool, which may be what refused. The first page compiles templates.
+                answer = await asyncio.to_thread(
+                    failure_page, _ask(request, viewer), failure, request.method == "GET"
+                )
         for name, value in headers.items():
             answer.headers.setdefault(name, value)
         return answer
@@ -93,13 +96,7 @@ async def _body(request: web.Request, access: Access) -> bytes:
     if request.method in ("GET", "HEAD"):
         return b""
     limit = MAX_PUBLIC_BODY_BYTES if access is Access.PUBLIC else MAX_BODY_BYTES
-    if (size := request.content_length or 0) > limit:
-        raise web.HTTPRequestEntityTooLarge(limit, size)
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            return await request.clone(client_max_size=limit).read()
-    except TimeoutError:
-        raise web.HTTPRequestTimeout from None
+    return b"".join([part async for part in body_parts(request, limit)])
 
 
 async def _stream(

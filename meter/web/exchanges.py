@@ -2,44 +2,75 @@
 
 import asyncio
 import io
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any, Final
 
 from aiohttp import web
 
-from meter.billing.observation import Observed
+from meter.billing.observer import Observer
 from meter.collector.chunks import Chunk
-from meter.collector.collector import Collector
 from meter.collector.records import MAX_RECORD_BYTES
+from meter.errors import Unavailable
+from meter.web.bodies import body_parts
 from meter.web.keys import COLLECTOR
 
-# Bound the observations held for one request, and the length of its answer.
+# Bounds the length of the answer, which names each rejected line.
 MAX_LINES: Final = 50_000
-BODY_SECONDS: Final = 60
-# Small groups let mirrored calls share each commit.
+# For all requests together: after an outage, every middleware sends its backlog at once.
+MAX_HELD_BYTES: Final = MAX_RECORD_BYTES
+# Calls observed and committed at a time. Small groups let mirrored calls share each commit.
 _GROUP: Final = 200
+
+
+@dataclass
+class HeldBodies:
+    size: int = 0
+
+
+HELD_BODIES = web.AppKey("held bodies", HeldBodies)
 
 
 async def post_exchanges(request: web.Request) -> web.Response:
     collector = request.app[COLLECTOR]
-    if (request.content_length or 0) > MAX_RECORD_BYTES:
-        raise web.HTTPRequestEntityTooLarge(MAX_RECORD_BYTES, request.content_length or 0)
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            body = await request.clone(client_max_size=MAX_RECORD_BYTES).read()
-    except TimeoutError:
-        raise web.HTTPRequestTimeout from None
-    if (lines := body.count(b"\n")) > MAX_LINES:
-        raise web.HTTPRequestEntityTooLarge(MAX_LINES, lines, text=f"more than {MAX_LINES} lines")
-    accepted, rejected = await asyncio.to_thread(_observe, collector, body)
-    for start in range(0, len(accepted), _GROUP):
-        if not await asyncio.shield(collector.queue.submit(accepted[start : start + _GROUP])):
-            raise web.HTTPServiceUnavailable(headers={"Retry-After": "1"})
+    accepted, rejected = 0, list[dict[str, Any]]()
+    async with _held_body(request) as body:
+        groups = _groups(body, collector.observer)
+        while (group := await asyncio.to_thread(next, groups, None)) is not None:
+            observed = group.observations
+            if observed and not await asyncio.shield(collector.queue.submit(observed)):
+                raise Unavailable("the records cannot be stored now. Send them again")
+            accepted += len(observed)
+            rejected += ({"line": line, "cause": cause} for line, cause in group.rejections)
     collector.metrics.rejected_records.inc(len(rejected))
-    return web.json_response({"accepted": len(accepted), "rejected": rejected})
+    return web.json_response({"accepted": accepted, "rejected": rejected})
 
 
-def _observe(collector: Collector, body: bytes) -> tuple[list[Observed], list[dict[str, Any]]]:
-    chunk, observer = Chunk(""), collector.observer
-    for number, line in enumerate(io.BytesIO(body), 1):
-        chunk.take(line, number, observer)
-    return chunk.observations, [{"line": line, "cause": cause} for line, cause in chunk.rejections]
+@asynccontextmanager
+async def _held_body(request: web.Request) -> AsyncIterator[io.BytesIO]:
+    """All of it, so that a body that is over a limit stores nothing."""
+    held, body, size, lines = request.app[HELD_BODIES], io.BytesIO(), 0, 0
+    try:
+        async for part in body_parts(request, MAX_RECORD_BYTES):
+            if (lines := lines + part.count(b"\n")) > MAX_LINES:
+                text = f"more than {MAX_LINES} lines"
+                raise web.HTTPRequestEntityTooLarge(MAX_LINES, lines, text=text)
+            if held.size + len(part) > MAX_HELD_BYTES:
+                raise Unavailable("too many records are arriving at once. Send them again")
+            held.size += len(part)
+            size += body.write(part)
+        body.seek(0)
+        yield body
+    finally:
+        held.size -= size
+
+
+def _groups(body: io.BytesIO, observer: Observer) -> Iterator[Chunk]:
+    group = Chunk("")
+    for number, line in enumerate(body, 1):
+        group.take(line, number, observer)
+        if max(group.size, len(group.observations)) >= _GROUP:
+            yield group
+            group = Chunk("")
+    yield group

@@ -86,8 +86,9 @@ def publish_book(ask: Ask, draft: Draft) -> Any:
     """
     with ask.ledger.read() as snapshot:
         book = _read(snapshot, draft)
-    watched = ask.collector.watcher.path if ask.collector.watcher else None
-    return book_drafts.publish_draft(ask.ledger, book, draft.effective, draft.based_on, watched)
+    return book_drafts.publish_draft(
+        ask.ledger, book, draft.effective, draft.based_on, ask.watched_file
+    )
 
 
 def _book(ask: Ask, version: int | None) -> dict[str, Any]:

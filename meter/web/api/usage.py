@@ -66,9 +66,8 @@ def get_overview(ask: Ask, query: MonthQuery) -> Any:
 @endpoints.add("GET", "/v1/attention", Access.READ, shapes.Attention)
 def get_attention(ask: Ask) -> Any:
     """Held calls, unpriced tools, gaps in coverage, and a watched book that is refused."""
-    watcher = ask.collector.watcher
     with ask.ledger.read() as snapshot:
-        return {**overview.attention(snapshot), "book_problem": watcher and watcher.problem}
+        return {**overview.attention(snapshot), "book_problem": ask.book_problem}
 
 
 @endpoints.add("GET", "/v1/report", Access.CUSTOMER, shapes.Report, also="text/csv")

@@ -8,11 +8,12 @@ from meter.ledger.totals import Scope
 from meter.operations import invoicing
 from meter.operations.export.stripe_state import export_states
 from meter.operations.overview import doubts
+from meter.operations.typesetting import period_name
 from meter.pricing.money import ZERO, exact
 from meter.web.asking import Answer, Ask
 from meter.web.console.months import shown_month
 from meter.web.console.pages import Pages, redirect, render
-from meter.web.console.wording import count, link, period_name
+from meter.web.console.wording import count, link
 
 pages = Pages()
 

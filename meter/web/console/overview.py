@@ -20,7 +20,6 @@ pages = Pages()
 @pages.get("/")
 def overview_page(ask: Ask) -> Answer:
     collector = ask.collector
-    book_problem = collector.watcher and collector.watcher.problem
     with ask.ledger.read() as snapshot:
         periods = periods_with_calls(snapshot)
         if not periods and not latest_arrivals(snapshot, 1):
@@ -30,7 +29,7 @@ def overview_page(ask: Ask) -> Answer:
                 "welcome.html",
                 tap=collector.settings.tap.replace("0.0.0.0", "127.0.0.1"),
                 tap_has_token=bool(collector.settings.tap_token),
-                book_problem=book_problem,
+                book_problem=ask.book_problem,
             )
         month = shown_month(snapshot, ask)
         figures = overview(snapshot, month.number, ask.day_amounts)
@@ -44,7 +43,7 @@ def overview_page(ask: Ask) -> Answer:
             figures=figures,
             chart=day_chart(figures["days"]),
             attention=attention(snapshot),
-            book_problem=book_problem,
+            book_problem=ask.book_problem,
             budgets=sorted(budgets, key=lambda b: -percent(b["spend"], b["budget"]))[:TOP],
             spent=[] if month.following else [b for b in budgets if b["spent"]],
             alerts=list_alerts(snapshot, _ALERTS),

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from meter.errors import MeterError, Unavailable
 from meter.ledger.database import Transaction
+from meter.operations.typesetting import html_templates, period_name
 from meter.terminal import printable
 from meter.web.access import Access
 from meter.web.asking import Answer, Ask, Route
@@ -66,16 +67,7 @@ def _form(body: bytes) -> dict[str, str]:
 
 @cache
 def _templates() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    environment = Environment(
-        loader=PackageLoader("meter.web"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
+    environment = html_templates("meter.web")
     environment.globals.update(link=wording.link, asset=asset_url)
     environment.filters.update(
         printable=printable,
@@ -83,7 +75,7 @@ def _templates() -> "Environment":
         finest=wording.finest,
         percent=wording.percent,
         counted=wording.count,
-        period_name=wording.period_name,
+        period_name=period_name,
         local_time=wording.local_time,
         words=wording.words,
     )

@@ -75,14 +75,13 @@ def _as_typed(price: Decimal) -> str:
 
 def _standing(ask: Ask, snapshot: Transaction) -> dict[str, Any]:
     """A refused form keeps the version that it was based on, so trying again overwrites nobody."""
-    versions, watcher = history(snapshot), ask.collector.watcher
-    timeline = snapshot.terms.timeline
+    versions, timeline = history(snapshot), snapshot.terms.timeline
     return {
         "based_on": ask.fields.get("based_on", len(versions)),
         "current": next((version for version in versions if version["in_force"]), None),
         "scheduled": [versions[v.number - 1] for v in timeline.in_order if v.starts_at > now()],
-        "watched": watcher and str(watcher.path),
-        "book_problem": watcher and watcher.problem,
+        "watched": ask.watched_file and str(ask.watched_file),
+        "book_problem": ask.book_problem,
     }
 
 
@@ -216,10 +215,10 @@ def _by_customer(effect: dict[str, Any] | None) -> list[dict[str, Any]]:
 
 @pages.post("/prices/publish", _form_again)
 def publish_draft(ask: Ask) -> Answer:
-    form, watcher = ask.read(DraftForm), ask.collector.watcher
+    form = ask.read(DraftForm)
     draft = book_drafts.read_draft(ask.fields.get("text", ""))
     done = book_drafts.publish_draft(
-        ask.ledger, draft, form.effective, form.based_on, watcher.path if watcher else None
+        ask.ledger, draft, form.effective, form.based_on, ask.watched_file
     )
     version, file = done["version"], done["file"]
     said = [

@@ -10,6 +10,7 @@ from meter.billing.periods import Span
 from meter.errors import MeterError
 from meter.operations.customers import add_key
 from meter.operations.review import held_groups
+from meter.operations.text import note_text
 from meter.web.asking import Answer, Ask
 from meter.web.console.pages import Pages, redirect, render
 from meter.web.console.prices import price_field
@@ -66,8 +67,7 @@ def _decision_again(ask: Ask) -> Answer:
 @pages.post("/review/decide", _decision_again)
 def decide_calls(ask: Ask) -> Answer:
     action, call_id = ask.fields.get("action"), ask.fields.get("call")
-    if not ask.fields.get("note"):
-        raise MeterError("note: is empty. Say why, so that the decision can be defended later")
+    note_text(ask.fields.get("note", ""))
     asked = msgspec.structs.replace(ask.read(Decide), call_ids=[call_id] if call_id else [])
     if action == "bill":
         said = f"Billed {count(decide(ask, 'bill', asked), 'call')}."

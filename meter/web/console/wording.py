@@ -8,15 +8,14 @@ from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
 
 from meter.billing.instants import read_instant, to_datetime
-from meter.billing.periods import to_date
+from meter.operations.typesetting import grouped
 from meter.pricing.money import minor_digits
 
 
 def figure(amount: str, currency: str | None = None) -> tuple[str, str]:
     """Grouped and padded to the currency's minor unit, then any digits finer than that."""
-    whole, _, fraction = amount.removeprefix("-").partition(".")
+    main, _, fraction = grouped(amount).partition(".")
     digits = minor_digits(currency) if currency else 0
-    main = f"{'−' if amount.startswith('-') else ''}{int(whole):,}"
     if not digits:
         return main, f".{fraction}" if fraction else ""
     return f"{main}.{fraction[:digits].ljust(digits, '0')}", fraction[digits:]
@@ -34,13 +33,6 @@ def percent(part: str, whole: str) -> int:
 
 def count(number: int, noun: str = "") -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
-
-
-def period_name(period: str, year: bool = True) -> str:
-    """`March 2026` for 2026-03, and `2 March 2026` for 2026-03-02."""
-    day = to_date(int(period.replace("-", "").ljust(8, "0")))
-    name = f"{day:%B %Y}" if year else f"{day:%B}"
-    return f"{day.day} {name}" if period.count("-") == 2 else name
 
 
 def local_time(instant: str, timezone: str) -> str:

@@ -1,0 +1,35 @@
+"""What the printed invoice and the console share: templates that escape, figures and dates."""
+
+from typing import TYPE_CHECKING
+
+from meter.billing.periods import to_date
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def html_templates(package: str) -> "Environment":
+    """Jinja is loaded only now, so a daemon that shows no page does without it."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    return Environment(
+        loader=PackageLoader(package),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+
+
+def grouped(number: str) -> str:
+    """Grouped as text, so that no digit is lost to a float or a decimal context."""
+    whole, point, fraction = number.removeprefix("-").partition(".")
+    return f"{'−' if number.startswith('-') else ''}{int(whole):,}{point}{fraction}"
+
+
+def period_name(period: str, year: bool = True) -> str:
+    """`March 2026` for 2026-03, and `2 March 2026` for 2026-03-02."""
+    day = to_date(int(period.replace("-", "").ljust(8, "0")))
+    name = f"{day:%B %Y}" if year else f"{day:%B}"
+    return f"{day.day} {name}" if period.count("-") == 2 else name
