@@ -4,12 +4,15 @@ import os
 from pathlib import Path
 
 from meter.errors import MeterError
+from meter.terminal import printable
 
 
 def read_secret(name: str) -> str | None:
     """`METER_<name>`, else the content of the file named by `METER_<name>_FILE`."""
     variable = f"METER_{name}"
     if value := os.environ.get(variable, "").strip():
+        if not value.isascii() and printable(value) != value:
+            raise MeterError(f"{variable}: is not UTF-8 text")
         return value
     if not (path := os.environ.get(f"{variable}_FILE")):
         return None

@@ -15,6 +15,7 @@ END = 7_258_118_400 * SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_BARE_OFFSET = re.compile(r"([+-][0-9]{2})([0-9]{2})$")
 _UNIX_SECONDS = re.compile(r"([0-9]{1,20})(?:\.([0-9]{1,20}))?").fullmatch
 
 
@@ -37,7 +38,7 @@ def read_instant(text: str) -> int:
         instant = int(seconds + (fraction + "000000")[:6])
     else:
         try:
-            instant = from_datetime(parse_instant(text))
+            instant = from_datetime(_parse_leniently(text))
         except ProtocolError:
             raise MeterError(
                 "is not a time. Write RFC 3339 with an offset (2026-03-02T10:00:00Z) "
@@ -46,6 +47,14 @@ def read_instant(text: str) -> int:
     if not BEGINNING <= instant < END:
         raise MeterError("is outside the years 1970 to 2199. Unix time is read as seconds")
     return instant
+
+
+def _parse_leniently(text: str) -> datetime:
+    try:
+        return parse_instant(text)
+    except ProtocolError:
+        # As SQL and strftime write it: a space for the T, and no colon in the offset.
+        return parse_instant(_BARE_OFFSET.sub(r"\1:\2", text.replace(" ", "T", 1)))
 
 
 def format_instant(instant: int) -> str:

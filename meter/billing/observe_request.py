@@ -90,11 +90,12 @@ class RequestObserver:
         if not body:
             return self.without_body(headers, "there is no body")
         try:
+            value = parse_json(body, limit=self._max_body)
             try:
-                return self._request(headers, parse_json(body, limit=self._max_body), kept)
+                return self._request(headers, value, kept)
             except _InexactNumber:
                 exact = parse_json(body, limit=self._max_body, exact=True)
-                return self._request(headers, parse_json(body, limit=self._max_body), kept, exact)
+                return self._request(headers, value, kept, exact)
         except TooLarge:
             return self.too_large(headers)
         except ProtocolError:

@@ -41,7 +41,11 @@ MEANINGS: Final = {
 _RESPONSES: Final = "meter import LOG, with its responses"
 _RELEASES: Final = {
     "unpriced": "meter prices set FILE TOOL PRICE, then meter prices publish FILE",
-    "unattributed": "meter customers add-key NAME",
+    "unattributed": "meter customers add-key NAME, "
+    "or meter review bill --reason unattributed --to NAME --note TEXT",
+    "missing_quantity": "meter review bill --reason missing_quantity --amount A --note TEXT. "
+    "If nginx's log left out the argument, see proxy-config --keep-argument",
+    "unreadable": "meter review waive --reason unreadable --note TEXT, or bill with --amount",
     "unverified_round": f"{_RESPONSES}, or publish the tool as interactive with --effective",
     "awaiting_response": _RESPONSES,
     "task_running": _RESPONSES,

@@ -25,9 +25,11 @@ _BY_OUTCOME: Final[dict[str, Status]] = {
 
 def is_readable(call: Call, book: Book | None) -> bool:
     """Whether the call's names can be believed."""
+    message = call.message
+    if message.marks & seen.NAME_ALTERED and book is not None and book.matches_inside_names:
+        return False  # the part that was cut out may be the one that a pattern looks for
     if call.request.seen <= seen.REDUCED:
         return True
-    message = call.message
     if book is None or not book.trust_headers or message.method is None:
         return False
     nameless = message.method in seen.TARGET_PARAMETER and message.target is None
@@ -79,7 +81,7 @@ def _from_request(call: Call, book: Book | None, rule: Rule | None) -> Status:
     if last.outcome is None or not last.answered:
         return _requested(last, book)
     # The first round may have delivered. A forged round that fails must not make it free.
-    failed = last.outcome.kind in (seen.ERROR, seen.CANCELLED, seen.INPUT_REQUIRED)
+    failed = _from_response(last, last.task_outcome or last.outcome, book, rule)[0] == FREE
     if last.outcome.kind == seen.REFUSED or (failed and not interactive):
         return HELD, "unverified_round"
     return FREE, "continuation"

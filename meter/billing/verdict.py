@@ -78,7 +78,9 @@ def judge(call: Call, terms: Terms) -> Verdict:
         status, reason = HELD, "unreadable"
     else:
         status, reason = status_of(call, book, price)
-        if status == BILLED and call.observation.after_prune:
+        if status == BILLED and call.rounds and call.rounds[0].decision is not None:
+            status, reason = FREE, "continuation"  # a person has settled this call already
+        elif status == BILLED and call.observation.after_prune:
             status, reason = HELD, "pruned"
 
     if status == FREE:
@@ -115,6 +117,8 @@ def detail_of(call: Call, verdict: Verdict) -> str:
         return call.identity.doubt
     if verdict.reason == "missing_quantity":
         return verdict.measure.lacking
+    if verdict.reason == "unreadable" and call.message.marks & seen.NAME_ALTERED:
+        return "its name cannot be stored whole, and so cannot be matched against patterns"
     if verdict.reason in ("unreadable", "bad_sentinel", "header_mismatch"):
         return call.message.detail
     outcome = final_outcome(call)

@@ -95,9 +95,11 @@ class Timeline:
         return False
 
     def plan(self, name: str, instant: int) -> Plan | None:
-        """The plan's terms at an instant, or in the nearest version that has the plan."""
-        position = self.position(instant)
-        for version in (*self.in_order[position:], *reversed(self.in_order[:position])):
-            if name in version.book.plans:
+        """The plan's terms at an instant. A version that lacks it borrows it from the next one
+        published, which no later publication can change."""
+        own = self.in_force(instant)
+        first = own.number - 1 if own else 0
+        for version in (*self.published[first:], *reversed(self.published[:first])):
+            if name in version.book.plans and version.book.currency == self.currency:
                 return version.book.plans[name]
         return None

@@ -6,8 +6,9 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, print_rows, say
+from meter.cli.output import print_rows, say
 from meter.errors import Refused
+from meter.terminal import counted
 
 app = options.command_group(
     "Webhook messages about budgets, unpriced tools, gaps and invoices.", "meter alerts list"

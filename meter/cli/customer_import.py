@@ -8,7 +8,8 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db
-from meter.cli.output import counted, print_table, progress, say
+from meter.cli.output import print_table, progress, say
+from meter.terminal import counted
 
 
 class DateOrder(StrEnum):

@@ -3,7 +3,8 @@
 from meter.cli import options
 from meter.cli.customers import Name
 from meter.cli.options import DEFAULT_DB, Db
-from meter.cli.output import counted, say
+from meter.cli.output import say
+from meter.terminal import counted
 
 
 def add_token(name: Name, db: Db = DEFAULT_DB) -> None:

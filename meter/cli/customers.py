@@ -8,8 +8,9 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, print_rows, progress, say
+from meter.cli.output import print_rows, progress, say
 from meter.errors import MeterError
+from meter.terminal import counted
 
 app = options.command_group(
     "Customers, their plans, budgets and API keys.", "meter customers set acme --plan pro"
@@ -59,6 +60,8 @@ def set_customer(
         raise MeterError("give either --plan or --no-plan")
     if budget is not None and no_budget:
         raise MeterError("give either --budget or --no-budget")
+    if plan == "":
+        raise MeterError("plan: is empty. Give a name, or --no-plan to end the plan")
     if budget == "":  # as from a shell variable that was never set
         raise MeterError("budget: is empty. Give an amount, or --no-budget to remove it")
     given = {"address": address, "tax_id": tax_id, "stripe_id": stripe_id}

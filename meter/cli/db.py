@@ -8,7 +8,8 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, print_rows, progress, say
+from meter.cli.output import print_rows, progress, say
+from meter.terminal import counted
 
 app = options.command_group("Copy, back up and prune the ledger.", "meter db backup backup.db")
 
@@ -46,7 +47,7 @@ def backup(
 ) -> None:
     """Save one moment of the ledger as a SQLite file, also while it is serving.
 
-    Example: meter db backup backups/monday.db
+    Example: meter db backup monday.db
     """
     from meter.operations.maintenance import back_up
 

@@ -11,8 +11,9 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, print_rows, progress, say
+from meter.cli.output import print_rows, progress, say
 from meter.errors import MeterError, NotFound, Refused
+from meter.terminal import counted
 
 app = options.command_group(
     "Send invoices to Stripe, or write costs and calls for other systems.",

@@ -13,8 +13,9 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, print_json, print_rows, progress, say
+from meter.cli.output import print_json, print_rows, progress, say
 from meter.errors import MeterError
+from meter.terminal import counted
 
 if TYPE_CHECKING:
     from meter.collector.importer import Importer

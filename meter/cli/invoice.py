@@ -7,9 +7,9 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, print_json, print_rows, print_table, say
-from meter.errors import NotFound
-from meter.terminal import printable
+from meter.cli.output import print_json, print_rows, print_table, say
+from meter.errors import MeterError, NotFound
+from meter.terminal import counted, printable
 
 if TYPE_CHECKING:
     from meter.billing.invoices import Invoice
@@ -60,6 +60,7 @@ def close(
     allow_held: Annotated[
         bool, typer.Option("--allow-held", help="Close although calls are held.")
     ] = False,
+    customer: Annotated[str | None, typer.Option(hidden=True)] = None,
     format: OutputFormat = Format.TABLE,
     db: Db = DEFAULT_DB,
 ) -> None:
@@ -72,6 +73,10 @@ def close(
     from meter.billing.periods import format_period
     from meter.operations.invoicing import close_month
 
+    if customer is not None:
+        raise MeterError(
+            "customer: a month closes for everyone at once. preview and show take --customer"
+        )
     with options.open_ledger(db) as ledger:
         with ledger.read() as snapshot:
             month = snapshot.terms.calendar.read_month(period)

@@ -138,12 +138,15 @@ def observer_settings(
     default_customer: str | None, key_header: str, max_body: str
 ) -> "ObserverSettings":
     from meter.billing.observer import ObserverSettings
+    from meter.operations.text import customer_name
 
     if (size := read_size("max-body", max_body)) > MAX_BODY_SETTING:
         raise MeterError(f"max-body: is at most {MAX_BODY_SETTING >> 20}MiB")
     if not re.fullmatch(r"[A-Za-z0-9_-]+", key_header):
         raise MeterError(f"key-header: {key_header!r} is not a header's name, such as X-Api-Key")
-    return ObserverSettings(default_customer or None, key_header, size)
+    return ObserverSettings(
+        customer_name(default_customer) if default_customer else None, key_header, size
+    )
 
 
 def jwt_options(

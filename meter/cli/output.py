@@ -23,10 +23,6 @@ def say(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _json_text(value: object, option: int = 0) -> str:
     text = orjson.dumps(value, option=option).decode()
     if text.isascii() and "\x7f" not in text:

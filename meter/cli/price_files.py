@@ -1,5 +1,6 @@
 """`meter prices`: the commands that make, check and edit a book's file."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +9,9 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db
-from meter.cli.output import counted, say
+from meter.cli.output import say
 from meter.errors import MeterError, Refused
+from meter.terminal import counted
 
 BookFile = Annotated[Path, typer.Argument(metavar="FILE", help="A price book.", readable=False)]
 ToolName = Annotated[
@@ -90,6 +92,9 @@ def check(file: BookFile, db: Db = DEFAULT_DB) -> None:
         pass  # a book can be checked before there is a ledger
     except Unavailable as error:
         say(f"warning: called tools were not checked: {error}")
+    if kept := sorted({name for _, _, entry in draft.book.entries() for name in entry.arguments}):
+        flags = " ".join(f"--keep-argument {shlex.quote(name)}" for name in kept)
+        say(f"note: prices depend on arguments, so meter proxy-config --responses needs {flags}")
     prices = len(list(draft.book.entries())) + (draft.book.default is not None)
     say(f"{file} is valid: {counted(prices, 'price')} in {draft.book.currency}.")
 
@@ -100,6 +105,9 @@ def set_price(
     price: Annotated[str, typer.Argument(metavar="PRICE", help="Per call, such as 0.002.")],
     server: OnServer = None,
     plan: OnPlan = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Drop the tool's tiers or allowance.")
+    ] = False,
 ) -> None:
     """Give a tool a flat price, keeping the file's comments and layout.
 
@@ -107,8 +115,8 @@ def set_price(
     """
     from meter.operations.book_files import edit_price
 
-    edit_price(file, tool, price, server, plan)
-    say(f"{file}: {tool} is {price}. {_NEXT.format(file=file)}")
+    entry = edit_price(file, tool, price, server, plan, replace=replace)
+    say(f"{file}: {tool} is {entry.describe() if entry else price}. {_NEXT.format(file=file)}")
 
 
 def unset(file: BookFile, tool: ToolName, server: OnServer = None, plan: OnPlan = None) -> None:

@@ -8,9 +8,10 @@ import typer
 
 from meter.cli import options, price_files
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, print_json, print_rows, print_table, progress, say
+from meter.cli.output import print_json, print_rows, print_table, progress, say
 from meter.cli.price_files import BookFile
 from meter.errors import MeterError
+from meter.terminal import counted
 
 if TYPE_CHECKING:
     from meter.ledger.database import Transaction
@@ -60,16 +61,13 @@ def publish(
         publication = publishing.publish(ledger, draft, effective)
         with progress("Settling") as advance:
             changed = catch_up(ledger, advance)
-        with ledger.read() as snapshot:
-            later = [
-                v for v in snapshot.terms.timeline.in_order if v.starts_at > publication.starts_at
-            ]
     if not publication.new:
         say(f"This book is in force already, as version {publication.version}.")
         return
     since = format_instant(publication.starts_at) if publication.starts_at else "the beginning"
+    later = publication.followed_by
     until = (
-        f" until version {later[0].number} starts, at {format_instant(later[0].starts_at)}"
+        f" until version {later.number} starts, at {format_instant(later.starts_at)}"
         if later
         else ""
     )
@@ -92,9 +90,11 @@ def _show_impact(snapshot: "Transaction", book: "Book", start: int) -> int:
         else ""
     )
     say(
-        f"This moves {counted(effect.moved, 'call')}. Usage in open months goes from "
+        f"This moves {counted(effect.moved, 'call')}. Usage goes from "
         f"{plain(before)} {currency} to {plain(after)} {book.currency}{difference}."
     )
+    if effect.adjusted:
+        say(effect.adjustment_note)
     if unpriced := effect.unpriced.total():
         say(f"{counted(unpriced, 'call')} would be held for want of a price or a quantity.")
     return effect.moved

@@ -7,7 +7,8 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, print_json, print_rows, print_table, say
+from meter.cli.output import print_json, print_rows, print_table, say
+from meter.terminal import counted
 
 
 def report(

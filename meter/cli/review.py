@@ -6,8 +6,9 @@ import typer
 
 from meter.cli import options
 from meter.cli.options import DEFAULT_DB, Db, Format, OutputFormat
-from meter.cli.output import counted, say
+from meter.cli.output import say
 from meter.errors import MeterError
+from meter.terminal import counted
 
 app = options.command_group("Look at held calls, and decide them.", "meter review list")
 

@@ -6,6 +6,7 @@ The content is compared, so an editor's rename and a moved symlink count like an
 import logging
 from pathlib import Path
 
+from meter.billing.instants import format_instant
 from meter.errors import MeterError, Unavailable
 from meter.ledger.database import Ledger
 from meter.operations.publishing import book_from_bytes, publish_if_edited, read_book_bytes
@@ -47,6 +48,11 @@ class BookWatcher:
             return str(error)
         if publication is not None and publication.new:
             logger.info("Published %s as version %d", self.path, publication.version)
+            if (later := publication.followed_by) is not None:
+                until = format_instant(later.starts_at)
+                logger.warning(
+                    "It applies only until %s, when version %d starts", until, later.number
+                )
             if publication.replaces_other_source:
                 logger.warning(
                     "It replaces a version that came from %s", publication.replaces_other_source

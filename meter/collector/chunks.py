@@ -16,6 +16,7 @@ from typing import Final, cast
 
 import msgspec
 
+from meter.billing.names import storable
 from meter.billing.observation import Observed
 from meter.billing.observer import Observer, ObserverSettings
 from meter.collector.context import Context
@@ -50,7 +51,7 @@ class Chunk(msgspec.Struct, array_like=True):
             self.observations.append(observed := read_record(line, observer))
             self.size += observed[1].rows
         except MeterError as error:
-            self.rejections.append((number, str(error)))
+            self.rejections.append((number, storable(str(error), 1024)))
             self.size += 1
 
 

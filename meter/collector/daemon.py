@@ -69,7 +69,9 @@ async def serve(
         )
         on_ready(*addresses)
 
-        while not stop.is_set():
+        tasks = [draining, *(worker.task for worker in workers)]
+        # These never end by themselves. If one does, stopping lets a supervisor start afresh.
+        while not stop.is_set() and not any(task.done() for task in tasks):
             heartbeat.tick(now() - max(worker.heard_at for worker in workers) < FROZEN)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), POLL_SECONDS / 2)
@@ -93,7 +95,7 @@ async def _start_tap(collector: Collector, listener: socket.socket) -> list[Work
         Worker(settings, listener, collector.queue, collector.current, count)
         for _ in range(settings.workers)
     ]
-    await asyncio.gather(*(worker.ready.wait() for worker in workers))
+    await asyncio.gather(*(worker.started() for worker in workers))
     return workers
 
 

@@ -21,7 +21,7 @@ from meter.collector.chunks import CHUNK_SIZE, Chunk, fingerprint
 from meter.collector.importer import Importer
 from meter.collector.lines import read_line, uncompressed
 from meter.errors import Unavailable
-from meter.ledger.coverage import LogProgress, find_log, first_read_of
+from meter.ledger.coverage import LogProgress, find_log, first_read_of, save_log
 
 POLL_SECONDS: Final = 0.25
 _TAIL_BYTES: Final = 256
@@ -39,6 +39,9 @@ class Follower:
         self._held: list[io.BufferedReader] = []
         self._unchanged: dict[tuple[int, int], tuple[int, int]] = {}
         self._complaint = ""
+        # The time of the last line that an earlier run took from a file that is still here.
+        self._resumed: int | None = None
+        self._caught_up = False
 
     def close(self) -> None:
         for file in self._held:
@@ -55,9 +58,20 @@ class Follower:
                 self._read(file, str(rotated), stop, rotated=True)
         for file in self._held:
             self._read(file, str(self._path), stop, rotated=False)
+        if not self._caught_up and not stop.is_set():
+            self._note_catching_up()
         # The proxy writes to the renamed file until it reopens, so that one is kept.
         while len(self._held) > 2:
             self._held.pop(0).close()
+
+    def _note_catching_up(self) -> None:
+        """A log that was read on from its old place covers the quiet time since its last line."""
+        if self._resumed is not None:
+            quiet = LogProgress(f"resumed {self._resumed}", self._name, now())
+            quiet.first_time, quiet.last_time = self._resumed, now()
+            with self._importer.ledger.write() as transaction:
+                save_log(transaction, quiet)
+        self._caught_up = True
 
     def _hold_current(self) -> None:
         try:
@@ -94,6 +108,8 @@ class Follower:
             if first.endswith(b"\n"):
                 with self._importer.ledger.read() as snapshot:
                     log = find_log(snapshot, fingerprint(first))
+                if log is not None and log.last_time is not None:
+                    self._resumed = max(self._resumed or 0, log.last_time)
                 # What was rotated away before the log was first followed is left to `meter import`.
                 if (
                     log is not None

@@ -63,7 +63,9 @@ def _parse(line: bytes) -> dict[str, Any]:
         if type(record) is dict and _may_have_lost_digits(record):
             record = parse_json(line, limit=MAX_RECORD_BYTES, exact=True)
     except ProtocolError as error:
-        raise MeterError(f"{error}. A record is one JSON object on one line") from None
+        raise MeterError(
+            str(error).replace("the body", "the line") + ". A record is one JSON object on one line"
+        ) from None
     if type(record) is not dict:
         raise MeterError("the line is not a JSON object. A record is one object on one line")
     return record
@@ -95,11 +97,15 @@ def _text(holder: dict[str, Any], name: str, prefix: str = "") -> str | None:
     raise MeterError(f"{prefix}{name}: must be a string")
 
 
+def _scalar_text(value: object) -> str:
+    return "" if isinstance(value, list | dict) else str(value)
+
+
 def _time(value: object) -> int:
     if value is None or value == "":
         raise MeterError("time: is missing")
     try:
-        return read_instant(str(value))
+        return read_instant(_scalar_text(value))
     except MeterError as error:
         raise MeterError(f"time: {error}") from None
 
@@ -205,7 +211,7 @@ def _odd_status(value: object, has_body: bool) -> int:
         if not has_body:
             raise MeterError("response.status: is missing, and so is the body")
         return 200
-    text = str(value)
+    text = _scalar_text(value).removesuffix(".0")
     # Proxies log these when the exchange ended before there was a status.
     if text in ("0", "000", "-1", "009"):
         return CLIENT_HUNG_UP

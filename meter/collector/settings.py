@@ -32,6 +32,16 @@ class Settings:
     webhook_url: str | None = field(default=None, repr=False)
     webhook_secret: str | None = field(default=None, repr=False)
 
+    def for_tap(self) -> "Settings":
+        """Only what a worker needs, and so none of the other secrets."""
+        return Settings(
+            "",
+            observer=self.observer,
+            jwt=self.jwt,
+            log_format=self.log_format,
+            tap_token=self.tap_token,
+        )
+
 
 def listen(name: str, address: str, token_variable: str, has_token: bool) -> socket.socket:
     """Bind `HOST:PORT`. Without a token, only on loopback."""

@@ -87,6 +87,10 @@ class Store:
             except (MeterError, OSError) as error:
                 if complaint != str(error) and not self.diverted:
                     logger.warning("The spool cannot drain yet: %s", complaint := str(error))
+            except Exception as error:
+                if complaint != repr(error):
+                    logger.exception("The spool cannot drain")
+                complaint = repr(error)
             await asyncio.sleep(DRAIN_POLL_SECONDS)
 
     async def _drain(self) -> None:
@@ -126,6 +130,7 @@ class Store:
             raise
         except Exception:
             if len(chunk) == 1:
+                self._probe()  # a row is not to blame if nothing at all can be written
                 logger.exception("The database refuses exchange %r", chunk[0][0])
                 segment.rejected.append(spool_line(chunk[0]))
                 return

@@ -5,7 +5,7 @@ import logging
 import socket
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Final
 
 from meter.billing.instants import now
@@ -15,6 +15,7 @@ from meter.collector.group_commit import GroupCommit
 from meter.collector.listener import STOP_SECONDS
 from meter.collector.settings import Settings
 from meter.collector.worker_process import Answer, Group, receive, send
+from meter.errors import MeterError
 
 _RESTART_SECONDS: Final = 1
 
@@ -43,6 +44,14 @@ class Worker:
         self.heard_at = 0
         self.task = asyncio.create_task(self._keep_running())
 
+    async def started(self) -> None:
+        """Raises the cause if the process ends before it takes calls."""
+        ready = asyncio.ensure_future(self.ready.wait())
+        await asyncio.wait([ready, self.task], return_when=asyncio.FIRST_COMPLETED)
+        ready.cancel()
+        if self.task.done():
+            self.task.result()
+
     async def stop(self) -> None:
         self._stopping = True
         if self._process is not None:
@@ -65,10 +74,11 @@ class Worker:
                     start_new_session=True,  # Ctrl-C is for the daemon, which stops its workers
                 )
             reader, writer = await asyncio.open_connection(sock=ours)
-            with suppress(asyncio.IncompleteReadError, ConnectionError):
+            with suppress(asyncio.IncompleteReadError, ConnectionError), closing(writer):
                 await self._serve(reader, writer)
-            writer.close()
             status = await self._process.wait()
+            if not self.ready.is_set():
+                raise MeterError(f"the tap's process ended at its start, with status {status}")
             if not self._stopping:
                 logger.error("A tap worker ended with status %d, and is started again", status)
                 await asyncio.sleep(_RESTART_SECONDS)
@@ -87,8 +97,8 @@ class Worker:
                 lambda _: answer(number, not stored.cancelled() and stored.result())
             )
 
-        send(writer, (self._settings, sent))
-        while not (self._stopping and not self.ready.is_set()):
+        send(writer, (self._settings.for_tap(), sent))
+        while True:
             group = await receive(reader, Group)
             self.heard_at = now()
             self.ready.set()

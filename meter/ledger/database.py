@@ -7,7 +7,7 @@ from typing import Self
 
 import msgspec
 from sqlalchemy import Connection, select, update
-from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from meter.billing.hashing import Hasher
 from meter.billing.instants import BEGINNING
@@ -175,10 +175,8 @@ class Ledger:
             message = f"{self.name}: {str(error.orig).strip().partition(chr(10))[0]}"
             if getattr(error.orig, "sqlite_errorname", "") == "SQLITE_NOTADB":
                 raise MeterError(message) from None
-            passing = isinstance(error, OperationalError | InterfaceError | InternalError)
+            # Only these can be the fault of one row. A lost table or grant is an outage.
             too_large = str(getattr(error.orig, "sqlstate", "")).startswith("54")
-            if (passing or error.connection_invalidated) and not too_large:
+            if not (too_large or isinstance(error, DataError | IntegrityError)):
                 raise Unavailable(message) from None
-            if not self._ready:
-                raise MeterError(message) from None
             raise

@@ -1,5 +1,6 @@
 """Connecting to SQLite or PostgreSQL with the settings that make a commit durable."""
 
+import os
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Final
@@ -33,7 +34,7 @@ def database_url(location: str) -> URL:
     if not location.strip():
         raise MeterError("db: is empty. Give a SQLite path or a postgresql:// URL")
     if "://" not in location:
-        return URL.create("sqlite", database=str(Path(location).expanduser()))
+        return URL.create("sqlite", database=os.path.expanduser(location))  # noqa: PTH111
     try:
         url = make_url(location)
     except (ArgumentError, ValueError):
@@ -42,6 +43,8 @@ def database_url(location: str) -> URL:
     if backend in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if backend == "sqlite" and url.database and url.database != ":memory:":
+        if url.query:
+            raise MeterError("db: a sqlite:// URL takes no options")
         return url.set(drivername="sqlite")
     raise MeterError(f"db: {backend}:// is not supported. Use a SQLite file or postgresql://")
 

@@ -6,12 +6,10 @@ from decimal import Decimal
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Select,
     bindparam,
     literal_column,
     or_,
     select,
-    union_all,
 )
 
 from meter.billing.calls import Decision
@@ -33,19 +31,16 @@ _ROUNDS = _PLACES.add_columns(calls.c.chain, calls.c.time).where(
     calls.c.time.between(bindparam("start"), bindparam("end")),
 )
 _ROUNDS_OF = _PLACES.where(among(calls.c.opener, "openers"))
-_OPENERS = _PLACES.where(calls.c.chain == bindparam("chain"), calls.c.opener.is_(None))
-_STILL_OPEN: Select[str, int] = (
-    _OPENERS.where(
-        calls.c.time >= bindparam("earliest"),
-        calls.c.time < bindparam("start"),
+_NEWEST_OPENERS = (
+    _PLACES.where(
+        calls.c.chain == bindparam("chain"),
+        calls.c.time.between(bindparam("earliest"), bindparam("latest")),
+        calls.c.opener.is_(None),
+        or_(calls.c.time < bindparam("start"), ~calls.c.further),
         or_(calls.c.closed_at.is_(None), calls.c.closed_at >= bindparam("start")),
     )
     .order_by(calls.c.time.desc(), calls.c.exchange.desc(), calls.c.member.desc())
     .limit(bindparam("most"))
-)
-_CANDIDATES = union_all(
-    select(_STILL_OPEN.subquery()),
-    _OPENERS.where(calls.c.time.between(bindparam("start"), bindparam("end"))),
 )
 _DECISIONS = select(decisions).where(among(decisions.c.exchange, "ids")).order_by(decisions.c.seq)
 _LINKS_BY_TASK = select(task_links.c.exchange).where(among(task_links.c.task, "tasks"))
@@ -76,11 +71,25 @@ def rounds_since(
 
 
 def possible_openers(
-    connection: Connection, chain: int, start: int, end: int, most: int
+    connection: Connection, chain: int, start: int, round_times: list[int], outdated: int
 ) -> list[Place]:
-    """The openers from `start` to `end`, and the newest `most` that were open before."""
-    bounds = {"chain": chain, "earliest": start - ROUND_WINDOW, "start": start, "end": end}
-    return [(row[0], row[1]) for row in connection.execute(_CANDIDATES, {**bounds, "most": most})]
+    """The calls that rounds from `start` on could join, however long the chain is.
+
+    A round joins the newest open call and ends at most one, so only the last few before each
+    round matter. Up to `outdated` of those may no longer be as they are stored.
+    """
+    places: list[Place] = []
+    searched = -1
+    for index, time in enumerate(sorted(round_times)):
+        if time > searched:
+            bounds = {"earliest": max(searched + 1, time - ROUND_WINDOW), "latest": time}
+            most = len(round_times) - index + outdated
+            found = connection.execute(
+                _NEWEST_OPENERS, {"chain": chain, "start": start, "most": most, **bounds}
+            )
+            places += [(row[0], row[1]) for row in found]
+            searched = time
+    return places
 
 
 def rounds_of(connection: Connection, openers: Collection[str]) -> list[Place]:

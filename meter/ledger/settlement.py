@@ -155,10 +155,8 @@ class Settlement:
         places = [place for rounds in later.values() for place, _ in rounds]
         stored = Counter(row.chain for rows in self._stored.values() for row in rows.values())
         for chain, round_times in times.items():
-            # Each round can end one call, and what was asked for may no longer be as stored.
-            most = len(round_times) + stored[chain]
             places += neighbours.possible_openers(
-                self._connection, chain, starts[chain], max(round_times), most
+                self._connection, chain, starts[chain], round_times, stored[chain]
             )
         self._affect_places(places)
         self._complete_groups()

@@ -92,7 +92,10 @@ def preview_draft(
         try:
             if terms.timeline.currency not in (None, book.currency):
                 raise Refused("the currency changes, so the amounts cannot be compared")
-            return run(_within(EFFECT_SECONDS)).as_json()
+            simulation = run(_within(EFFECT_SECONDS))
+            if simulation.adjusted:
+                notes.append(simulation.adjustment_note)
+            return simulation.as_json()
         except Refused as error:
             notes.append(f"The effect on {name} is not shown: {error}.")
             return None
@@ -109,7 +112,7 @@ def preview_draft(
         ],
         "last_period": format_period(last_month),
         "last_month": effect("last month", lambda tick: simulate(transaction, book, span, tick)),
-        "open_months": effect("open months", lambda tick: impact(transaction, book, start, tick)),
+        "publication": effect("the ledger", lambda tick: impact(transaction, book, start, tick)),
         "notes": notes,
     }
 
@@ -158,6 +161,8 @@ def _write_through(ledger: Ledger, path: Path, text: str, version: int) -> str |
         with ledger.write() as transaction:
             if transaction.terms.timeline.in_order[-1].number != version:
                 return "another version starts after this one"
+            if transaction.terms.timeline.in_order[-1].starts_at > now():
+                return "this version starts later, and a saved file applies at once"
             data = read_book_bytes(path)
             try:
                 file = book_from_bytes(data, path)

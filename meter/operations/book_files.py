@@ -6,19 +6,26 @@ from pathlib import Path
 from meter.billing.instants import now
 from meter.billing.observation import TOOL_CALL
 from meter.billing.verdict import CALL_UNIT
-from meter.errors import MeterError, NotFound
+from meter.errors import MeterError, NotFound, Refused
 from meter.files import replace_file
 from meter.ledger.database import Transaction
 from meter.ledger.totals import months_with_calls, period_usage
 from meter.operations.publishing import book_from_bytes, read_book_bytes
-from meter.pricing.book import Book
+from meter.pricing.book import Book, Entry, Section
 from meter.pricing.editing import set_price, unset_price
+from meter.pricing.reader import parse_book
 
 
 def edit_price(
-    path: Path, tool: str, price: str | None, server: str | None, plan: str | None
-) -> None:
-    """Set a price, or with None remove the entry."""
+    path: Path,
+    tool: str,
+    price: str | None,
+    server: str | None,
+    plan: str | None,
+    *,
+    replace: bool = False,
+) -> Entry | None:
+    """Set a price, or with None remove the entry. Returns the entry as it is now."""
     if server is not None and plan is not None:
         raise MeterError("give either --server or --plan")
     data = read_book_bytes(path)
@@ -27,11 +34,22 @@ def edit_price(
         raise NotFound(f"{path}: has no plan {plan!r}. Add [plans.{plan}] first")
     owner = ("plans", plan) if plan else ("servers", server) if server else ()
     section, source = (*owner, "tools"), str(path)
+    old = _entry(current.book, section, tool)
+    if price is not None and old is not None and not old.price.linear and not replace:
+        raise Refused(
+            f"{path}: {tool} is priced as {old.price.describe()}. "
+            "Edit the file, or give --replace to make that one flat price"
+        )
     if price is None:
         text = unset_price(current.text, tool, source=source, section=section)
     else:
         text = set_price(current.text, tool, price, source=source, section=section)
     save_book(path, text, like=data)
+    return _entry(parse_book(text, source), section, tool)
+
+
+def _entry(book: Book, section: Section, tool: str) -> Entry | None:
+    return book.sections[section].entries.get(tool) if section in book.sections else None
 
 
 def save_book(path: Path, text: str, like: bytes) -> None:

@@ -75,7 +75,12 @@ def call_json(row: CallRow) -> dict[str, Any]:
 def require_call(transaction: Transaction, call_id: str) -> CallRow:
     row = find_call(transaction, call_id)
     if row is None:
-        raise NotFound(f"there is no call with the id {call_id!r}. meter calls lists them")
+        hint = (
+            "It may have been pruned"
+            if transaction.state.pruned_through
+            else "meter calls lists them"
+        )
+        raise NotFound(f"there is no call with the id {call_id!r}. {hint}")
     if row.status is None:
         raise NotFound(f"{call_id!r} made no call: {row.detail or 'only its response has arrived'}")
     return row

@@ -15,6 +15,8 @@ HEARTBEAT_SECONDS: Final = 2
 # A collector that was heard from this recently is taken to be listening still.
 _STILL_ALIVE: Final = 5 * HEARTBEAT_SECONDS * SECOND
 _MOST_GAPS_NAMED: Final = 10
+# Proxies tell time in milliseconds.
+_SHORTEST: Final = SECOND // 1000
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ def find_gaps(transaction: Transaction, span: Span) -> list[Gap]:
         unlogged = _without(silence, logged)
         gaps += [Gap(part.start, part.end, False) for part in unlogged]
         gaps += [Gap(part.start, part.end, True) for part in _without(silence, unlogged)]
-    return sorted(gaps, key=lambda gap: gap.start)
+    return sorted(
+        (gap for gap in gaps if gap.end - gap.start >= _SHORTEST), key=lambda gap: gap.start
+    )
 
 
 def _evidence(transaction: Transaction, present: int) -> tuple[list[Span], list[Span]]:
@@ -85,7 +89,7 @@ def _without(span: Span, holes: Iterable[Span]) -> list[Span]:
 def caveats(transaction: Transaction, span: Span) -> list[str]:
     """Why the figures for a span may be short or about to change."""
     gaps = sorted(find_gaps(transaction, span), key=lambda gap: gap.covered)
-    notes = [str(gap) for gap in gaps[:_MOST_GAPS_NAMED]]
+    notes = [str(gap) for gap in sorted(gaps[:_MOST_GAPS_NAMED], key=lambda gap: gap.start)]
     if len(gaps) > _MOST_GAPS_NAMED:
         notes.append(f"There are {len(gaps) - _MOST_GAPS_NAMED} more gaps. meter audit lists all.")
     return notes + unfinished(transaction, span)

@@ -47,6 +47,7 @@ def update_customers(
     ledger: Ledger, updates: Sequence[CustomerUpdate], progress: Progress = no_progress
 ) -> int:
     """All or none. Returns how many calls changed their verdict or price."""
+    _refuse_lookalikes(ledger, [update.name for update in updates])
     with ledger.write() as transaction:
         problems, replanned, rebudgeted = [], set[str](), False
         for update in updates:
@@ -108,6 +109,31 @@ def _apply(transaction: Transaction, update: CustomerUpdate, replanned: set[str]
 
 def list_customers(transaction: Transaction) -> list[dict[str, Any]]:
     """Everyone who is registered or has called."""
+    return _describe(transaction, sorted(_known_names(transaction)))
+
+
+def customer_profile(transaction: Transaction, name: str) -> dict[str, Any]:
+    require_customer(transaction, name)
+    return _describe(transaction, [name])[0]
+
+
+def _known_names(transaction: Transaction) -> set[str]:
+    return stored.registered_customers(transaction).keys() | stored.customers_with_calls(
+        transaction
+    )
+
+
+def _refuse_lookalikes(ledger: Ledger, names: Sequence[str]) -> None:
+    """Names are exact, so a slip of case or spacing would make a second customer."""
+    with ledger.read() as snapshot:
+        known = _known_names(snapshot)
+    plain_forms = {" ".join(name.casefold().split()): name for name in known}
+    for name in names:
+        if name not in known and (other := plain_forms.get(" ".join(name.casefold().split()))):
+            raise Conflict(f"customer: {name!r} would be new, beside {other!r}. Use that spelling")
+
+
+def _describe(transaction: Transaction, names: Sequence[str]) -> list[dict[str, Any]]:
     terms, present = transaction.terms, now()
     registered = stored.registered_customers(transaction)
     budgets = stored_budgets(transaction)
@@ -125,7 +151,7 @@ def list_customers(transaction: Transaction) -> list[dict[str, Any]]:
             "keys": keys[name, True],
             "revoked_keys": keys[name, False],
         }
-        for name in sorted(registered.keys() | stored.customers_with_calls(transaction))
+        for name in names
     ]
 
 
@@ -141,9 +167,7 @@ def _plan_from(terms: Terms, customer: str, instant: int) -> str | None:
 
 
 def require_customer(transaction: Transaction, name: str) -> None:
-    if name not in stored.registered_customers(
-        transaction
-    ) and name not in stored.customers_with_calls(transaction):
+    if name not in _known_names(transaction):
         raise NotFound(f"there is no customer {name!r}. meter customers list shows them")
 
 
@@ -160,6 +184,7 @@ def add_key(
     ledger: Ledger, name: str, key: str, *, reassign: bool = False, progress: Progress = no_progress
 ) -> int:
     """Returns how many calls changed. `reassign` corrects a key given to the wrong name."""
+    _refuse_lookalikes(ledger, [name])
     with ledger.write() as transaction:
         hashed, keys = _key_hash(transaction, key), transaction.terms.keys
         if (owner := keys.get(hashed)) is not None and not reassign:

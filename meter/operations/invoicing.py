@@ -181,11 +181,13 @@ def obstacles(transaction: Transaction, month: int) -> list[Obstacle]:
         message = f"{format_period(earlier)} owes money and is still open. Close it before {period}"
         found.append(Obstacle("earlier_open", message))
     if held := held_calls(transaction, month):
+        only_here = held.total() == sum(calls_by_reason(transaction, month, HELD).values())
+        where = period if only_here else f"open months up to {period}"
         causes = "".join(
             f"\n  {count} {reason}: {remedy(reason)}" for reason, count in held.most_common()
         )
         message = (
-            f"{period} has held calls, which no invoice would include. Release them, or close "
+            f"calls in {where} are held, and no invoice would include them. Release them, or close "
             f"with --allow-held to have them adjusted on a later invoice:{causes}"
         )
         found.append(Obstacle("held", message))

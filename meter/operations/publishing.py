@@ -42,6 +42,8 @@ class Publication:
     new: bool
     # Where the version that it replaces came from, if that is somewhere else.
     replaces_other_source: str | None = None
+    # The version that starts next, and so ends this one.
+    followed_by: Version | None = None
 
 
 def read_book_bytes(path: Path) -> bytes:
@@ -162,14 +164,17 @@ def _publish(transaction: Transaction, draft: BookText, effective: str | None) -
             and before.calendar.timezone == draft.book.timezone
         ):
             return Publication(current.number, current.starts_at, new=False)
-        other_source = stored.source if stored and stored.source != draft.source else None
+        other_source = (
+            stored.source if stored and stored.source not in (draft.source, CONSOLE) else None
+        )
     version = books.add_book(transaction, draft.text, draft.source, start)
     if transaction.terms.calendar != before.calendar:
         add_job(transaction, Job())
     else:
         add_job(transaction, Job(end=start, provisional=True))
         add_job(transaction, Job(start))
-    return Publication(version, start, True, other_source)
+    later = (v for v in transaction.terms.timeline.in_order if v.starts_at > start)
+    return Publication(version, start, True, other_source, next(later, None))
 
 
 def find_version(transaction: Transaction, version: int | None) -> StoredBook:

@@ -95,11 +95,11 @@ def _check(snapshot: Transaction, ruling: Ruling, rows: Iterable[CallRow]) -> No
     decisions = (_decision(snapshot, ruling, row) for row in rows)
     uses = {(decision.customer is not None, decision.amount is not None) for decision in decisions}
     if uses and ruling.customer is not None and not any(customer for customer, _ in uses):
-        raise Refused("--to is for calls with no customer, and each of these has one")
+        raise Refused("each of these calls has a customer already, so name none")
     if uses and ruling.amount is not None and not any(amount for _, amount in uses):
         raise Refused(
-            "--amount is for calls with no price, and each of these has one. "
-            "meter invoice adjust charges or credits any amount"
+            "each of these calls has a price already, so give no amount. "
+            "An adjustment on the invoice can charge or credit any sum"
         )
 
 
@@ -118,7 +118,7 @@ def _decision(transaction: Transaction, ruling: Ruling, row: CallRow) -> Decisio
     if transaction.terms.timeline.latest is None:
         raise Refused("publish a price book first: it sets the currency")
     if row.customer is None and ruling.customer is None:
-        raise Refused(f"call {row.id} has no customer. Say whom to bill with --to")
+        raise Refused(f"call {row.id} has no customer. Say whom to bill (--to)")
     customer = None
     if row.customer is None or row.named_by == NamedBy.REVIEW:
         customer = ruling.customer or row.customer
@@ -130,5 +130,5 @@ def _decision(transaction: Transaction, ruling: Ruling, row: CallRow) -> Decisio
         call.decision = decision
         priced = judge(call, transaction.terms).status == BILLED
     if not priced and ruling.amount is None:
-        raise Refused(f"call {row.id} has no price. Say what to bill with --amount")
+        raise Refused(f"call {row.id} has no price. Give an amount (--amount)")
     return decision if priced else replace(decision, amount=ruling.amount)

@@ -15,6 +15,7 @@ from meter.billing.verdict import CALL_UNIT
 from meter.billing.versions import Timeline, Version
 from meter.errors import Refused
 from meter.ledger.database import Transaction
+from meter.ledger.jobs import Job, next_exchanges
 from meter.ledger.replay import replay
 from meter.ledger.rows import CallRow
 from meter.ledger.totals import TotalsChange
@@ -23,6 +24,7 @@ from meter.operations.publishing import timeline_with
 from meter.operations.report import months_in
 from meter.pricing.book import Book
 from meter.pricing.money import EXACT, ZERO, exact, plain
+from meter.terminal import counted
 
 # Stand-ins for a period, which keep a month's usage in time order around the span.
 _BEFORE, _WITHIN, _AFTER = range(3)
@@ -69,8 +71,14 @@ class Simulation:
     simulated: Side
     # Calls whose status or rate differs.
     moved: int = 0
+    # Those of them that a publication would release in closed months.
+    adjusted: int = 0
     # Calls that the simulated terms hold for want of a price or a quantity, by customer and tool.
     unpriced: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    @property
+    def adjustment_note(self) -> str:
+        return f"This includes {counted(self.adjusted, 'call')} in closed months, for the next invoices to adjust."
 
     def as_json(self) -> dict[str, Any]:
         actual, simulated = self.actual, self.simulated
@@ -132,12 +140,24 @@ def simulate(
 def impact(
     transaction: Transaction, book: Book, start: int, progress: Progress = no_progress
 ) -> Simulation:
-    """What publishing `book` from `start` would do to the open months."""
+    """What publishing `book` from `start` would do: to the open months, and to calls in
+    closed ones that wait for a price."""
     terms = transaction.terms.with_timeline(timeline_with(transaction.terms.timeline, book, start))
-    return _run(transaction, terms, Span(transaction.open_from), progress)
+    closed = Job(transaction.pruned_before, transaction.open_from, provisional=True)
+    waiting = next_exchanges(transaction, closed, 1)
+    first = (
+        terms.calendar.start_of(terms.calendar.month_of(waiting[0][0])) if waiting else closed.end
+    )
+    return _run(transaction, terms, Span(first), progress, transaction.open_from)
 
 
-def _run(transaction: Transaction, terms: Terms, span: Span, progress: Progress) -> Simulation:
+def _run(
+    transaction: Transaction,
+    terms: Terms,
+    span: Span,
+    progress: Progress,
+    open_from: int = BEGINNING,
+) -> Simulation:
     simulation = Simulation(Side(transaction.terms), Side(terms))
     rates = [MonthRater(side.timeline, ()).rate for side in (transaction.terms, terms)]
 
@@ -163,7 +183,9 @@ def _run(transaction: Transaction, terms: Terms, span: Span, progress: Progress)
                 before.add(old)
                 after.add(new)
                 if old.day == _WITHIN:
-                    simulation.moved += pricing(old, 0) != pricing(new, 1)
+                    moved = pricing(old, 0) != pricing(new, 1)
+                    simulation.moved += moved
+                    simulation.adjusted += moved and old.time < open_from
                     if new.status == HELD and new.reason in ("unpriced", "missing_quantity"):
                         simulation.unpriced[new.customer or "", new.tool or ""] += 1
         held_whole = span.start <= whole.start and whole.end <= span.end

@@ -195,6 +195,11 @@ class Book:
         rates = (rate for _, _, entry in self.entries() for rate in entry.rates)
         return all(rate.linear for rate in rates) and (self.default is None or self.default.linear)
 
+    @cached_property
+    def matches_inside_names(self) -> bool:
+        """Whether some pattern depends on more than the two ends of a name."""
+        return any(name.count(WILDCARD) > 1 for _, name, _ in self.entries())
+
     def entries(self) -> Iterator[tuple[Section, str, Entry]]:
         for section, prices in self.sections.items():
             for name, entry in prices.entries.items():

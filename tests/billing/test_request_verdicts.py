@@ -169,3 +169,10 @@ def test_a_call_takes_ten_further_rounds(desk):
 def test_a_request_that_would_not_run_opens_no_call(desk):
     desk.feed(exchange(without(message("book"), "id")), further("book"))
     assert desk.verdicts() == ["free not_a_request", "billed requested"]
+
+
+def test_a_name_too_long_to_match_is_held(sqlite_desk):
+    sqlite_desk.publish('[resources]\n"https://y/*.pdf*" = "1"')
+    uri = f"https://y/{'a' * 800}.pdf?x={'b' * 300}"
+    sqlite_desk.feed(exchange(message(uri, method="resources/read")))
+    assert sqlite_desk.verdicts() == ["held unreadable"]

@@ -110,6 +110,7 @@ def test_the_book_can_bill_errors_and_free_parks(sqlite_desk, book):
         ((asked(), answer(error())), ["free input_required", "free error"]),
         ((delivered(), delivered()), ["billed delivered"] * 2),
         ((delivered(), None), ["billed delivered", "billed requested"]),
+        ((None, delivered(isError=True)), ["held unverified_round", "free tool_error"]),
         (({"status": 200}, {"status": 400}), ["held unverified_round", "free error"]),
     ],
 )

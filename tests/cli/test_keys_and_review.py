@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from tests.cli.runner import Runner
-from tests.exchanges import as_lines, call, further
+from tests.exchanges import as_lines, asked, call, delivered, exchange, further
 
 BOOK = 'currency = "USD"\n[tools]\nsearch = "0.01"\nbook = { price = "1", interactive = true }'
 
@@ -56,6 +56,12 @@ def test_a_key_has_one_owner_until_it_is_reassigned(cli):
     assert states(cli) == [("acme", "requested")]
 
 
+def test_a_slip_of_case_makes_no_second_customer(cli):
+    cli.run("import", "-", stdin=as_lines([call()]))
+    for command in ("add-key", "set"):
+        assert "beside 'acme'" in cli.run("customers", command, "Acme ", stdin="k", status=1).stderr
+
+
 def test_the_default_customer_stops_covering_keys_once_one_is_registered(cli):
     records = as_lines([call(customer=None), with_key("sk-2")])
     cli.run("import", "-", "--default-customer", "walk-in", stdin=records)
@@ -94,3 +100,23 @@ def test_a_waiver_stands_until_it_is_undone(cli):
     assert states(cli) == [("acme", "reviewed")]
     assert "billed already" in cli.run("review", "bill", "a", "--note", "again", status=1).stderr
     assert "either call ids" in cli.run("review", "waive", "--note", "everything", status=2).stderr
+
+
+@pytest.mark.parametrize(("action", "amount"), [("bill", "1"), ("waive", "0")])
+def test_a_review_of_the_first_round_settles_the_whole_call(cli, action, amount):
+    cli.run(
+        "prices",
+        "publish",
+        cli.write("b.toml", 'bill_on = "delivery"\n' + BOOK),
+        "--effective",
+        "beginning",
+    )
+    cli.run(
+        "import",
+        "-",
+        stdin=as_lines([call("book", id="a", response=asked()), further("book", id="b")]),
+    )
+    cli.run("review", action, "a", "--note", "agreed by phone")
+    cli.run("import", "-", stdin=as_lines([exchange(id="b", response=delivered())]))
+    assert cli.json("report", "--period", "all")["total"]["amount"] == amount
+    cli.run("audit")

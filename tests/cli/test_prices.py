@@ -53,7 +53,7 @@ def test_publishing_for_the_past_shows_what_it_moves(cli):
         "import", "-", stdin=as_lines(call(time=f"2026-03-0{day}T10:00:00Z") for day in (1, 2, 3))
     )
     publish = ("prices", "publish", cli.write("dearer.toml", DEARER), "--effective", "2026-03-02")
-    effect = "This moves 2 calls. Usage in open months goes from 0.03 USD to 0.07 USD (+0.04)."
+    effect = "This moves 2 calls. Usage goes from 0.03 USD to 0.07 USD (+0.04)."
     assert effect in cli.run(*publish, "--dry-run").stderr
     assert amount(cli) == "0.03"
     assert effect in cli.run(*publish).stderr
@@ -113,3 +113,28 @@ def test_init_lists_called_tools_and_never_overwrites(cli):
     cli.run("prices", "check", "new.toml")
     assert "exists already" in cli.run("prices", "init", "new.toml", status=2).stderr
     assert '"$schema"' in cli.run("prices", "schema").stdout
+
+
+def test_set_drops_an_allowance_only_when_told_to(cli):
+    book = cli.write("b.toml", 'currency = "USD"\n[tools]\nt = { each = "0.02", included = 250 }\n')
+    assert "--replace" in cli.run("prices", "set", book, "t", "0.05", status=1).stderr
+    assert "t is 0.05 each" in cli.run("prices", "set", book, "t", "0.05", "--replace").stderr
+
+
+def test_a_new_fee_never_reaches_into_a_closed_month(cli):
+    plan = DEARER + '[plans.pro]\nfee = "49"'
+    cli.run("prices", "publish", cli.write("b.toml", plan))
+    cli.run("customers", "set", "acme", "--plan", "pro", "--from", "2026-03-01")
+    cli.run("invoice", "close", "--period", "2026-03")
+    dearer = cli.write("b.toml", plan.replace("49", "99"))
+    cli.run("prices", "publish", dearer, "--effective", "2026-04-01")
+    assert cli.json("invoice", "preview", "--period", "2026-04")[0]["total"] == "99.00"
+
+
+def test_the_effect_includes_held_calls_of_closed_months(cli):
+    cli.run("import", "-", stdin=as_lines([call("new"), call("new", time="2026-04-02T00:00:00Z")]))
+    cli.run("invoice", "close", "--period", "2026-03", "--allow-held")
+    cli.run("prices", "set", "prices.toml", "new", "2")
+    said = cli.run("prices", "publish", "prices.toml", "--dry-run").stderr
+    assert "moves 2 calls. Usage goes from 0 USD to 4 USD" in said
+    assert "1 call in closed months" in said

@@ -9,6 +9,7 @@ from meter.billing.observer import ObserverSettings
 from meter.collector.current import CurrentObserver
 from meter.collector.follow import Follower
 from meter.collector.importer import Importer
+from meter.operations.coverage import find_gaps
 from tests.daemon import Cli, eventually
 from tests.exchanges import as_lines, call
 
@@ -111,3 +112,17 @@ def test_import_follows_until_it_is_stopped(tmp_path, log):
         finally:
             following.terminate()
     assert following.returncode == 0
+
+
+def test_a_log_that_is_read_on_covers_the_quiet_time_since_its_last_line(log):
+    def covered():
+        with log.desk.ledger.read() as snapshot:
+            april = snapshot.terms.calendar.span_of(20260400)
+            return [gap.covered for gap in find_gaps(snapshot, april)]
+
+    log.append("a")
+    log.taken()
+    assert covered() == [False]
+    log.restart()
+    log.taken()
+    assert covered() == [True]

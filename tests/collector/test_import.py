@@ -45,6 +45,7 @@ def test_a_file_reads_the_same_however_it_was_saved(cli, content):
         ({**call(), "id": ""}, "id: is missing"),
         (call(time="yesterday"), "time: is not a time"),
         (call(time="9999-01-01T00:00:00Z"), "time: is outside"),
+        ('{"id": "x", "time": ' + "[" * 1010 + "]" * 1010 + "}", "time: is not a time"),
         (exchange(), "needs a request, a response or both"),
         ({"id": "x", "time": 1, "custommer": "a", "request": {}}, "Did you mean customer?"),
         (call(key_sha256="secret"), "key_sha256: must be 64 hex digits"),

@@ -1,6 +1,8 @@
 """Starting the daemon, and its watched price book."""
 
+import json
 import socket
+import urllib.request
 
 import pytest
 
@@ -8,7 +10,7 @@ from meter.collector.book_watcher import BookWatcher
 from meter.operations.publishing import publish
 from tests.daemon import Cli, Daemon, eventually
 from tests.desk import book_text
-from tests.exchanges import as_lines, call
+from tests.exchanges import as_lines, call, message
 
 
 def book(price):
@@ -80,7 +82,7 @@ def test_the_daemon_follows_a_log(tmp_path, sqlite_desk):
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"),
+    ("flags", "cause"),
     [
         (["--tap", "0.0.0.0:0"], "Set METER_TAP_TOKEN"),
         (["--api", "0.0.0.0:0"], "Set METER_ADMIN_TOKEN"),
@@ -88,9 +90,9 @@ def test_the_daemon_follows_a_log(tmp_path, sqlite_desk):
         (["--prices", "absent.toml"], "absent.toml: cannot be read"),
     ],
 )
-def test_a_bad_start_says_why(tmp_path, flags, message):
+def test_a_bad_start_says_why(tmp_path, flags, cause):
     listeners = ["--tap", "127.0.0.1:0", "--api", "127.0.0.1:0"]
-    assert message in Cli(tmp_path).run("serve", *listeners, *flags, status=2).stderr
+    assert cause in Cli(tmp_path).run("serve", *listeners, *flags, status=2).stderr
 
 
 def test_a_port_in_use_and_a_missing_secret_file(tmp_path):
@@ -99,3 +101,21 @@ def test_a_port_in_use_and_a_missing_secret_file(tmp_path):
         assert "in use" in Cli(tmp_path).run("serve", "--tap", address, status=2).stderr
     cli = Cli(tmp_path, env={"METER_TAP_TOKEN_FILE": "absent"})
     assert "METER_TAP_TOKEN_FILE: absent" in cli.run("serve", status=2).stderr
+
+
+def test_a_missing_table_is_an_outage_and_sets_nothing_aside(tmp_path, desk):
+    with Daemon(tmp_path, book("1"), db=desk.ledger.location) as daemon:
+        desk.sql("ALTER TABLE totals RENAME TO elsewhere")
+        body = json.dumps(message()).encode()
+        request = urllib.request.Request(daemon.tap, body, {"Meter-Customer": "acme"})
+        assert urllib.request.urlopen(request).status == 204
+        desk.sql("ALTER TABLE elsewhere RENAME TO totals")
+        assert eventually(desk.verdicts) == ["billed requested"]
+
+
+def test_a_worker_that_cannot_start_ends_the_daemon(tmp_path):
+    crash = 'import os, sys\nif "meter.collector.worker_process" in sys.orig_argv: os._exit(3)'
+    (tmp_path / "sitecustomize.py").write_text(crash)
+    cli = Cli(tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    done = cli.run("serve", "--tap", "127.0.0.1:0", "--api", "127.0.0.1:0", status=2)
+    assert "ended at its start, with status 3" in done.stderr

@@ -47,7 +47,7 @@ def test_from_an_unpriced_tool_to_an_invoice_by_keyboard_alone(browser, site):
 
         expect(page.locator("ins")).to_have_text("0.75 each")
         expect(page.locator("#last-month tr", has_text="acme")).to_contain_text("+1.50")
-        expect(page.locator("#open-months")).to_contain_text("+1.50")
+        expect(page.locator("#publication")).to_contain_text("+1.50")
         assert site.desk.amount(tool="forecast") == "0"
         follow(page, "Publish", "button")
         expect(page.get_by_role("status")).to_have_text("Published version 2.")

@@ -7,7 +7,7 @@ from msgspec import Meta
 from meter.errors import MeterError
 from meter.operations import customer_tokens, customers, invoicing
 from meter.operations.budgets import budget_states
-from meter.operations.customer_profile import customer_profile
+from meter.operations.customers import customer_profile
 from meter.operations.text import customer_name, typed_amount
 from meter.web.access import Access
 from meter.web.api import shapes

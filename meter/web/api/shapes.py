@@ -223,7 +223,7 @@ class Preview(Struct):
     warnings: list[Problem]
     last_period: str
     last_month: Effect | None
-    open_months: Effect | None
+    publication: Effect | None
     notes: list[str]
 
 

@@ -11,17 +11,17 @@ from meter.ledger.customer_tokens import count_tokens
 from meter.ledger.totals import Scope
 from meter.operations import customer_tokens, customers, invoicing
 from meter.operations.budgets import DEFAULT_THRESHOLDS, budget_states
-from meter.operations.customer_profile import customer_profile
-from meter.operations.customers import DETAILS, CustomerUpdate, update_customers
+from meter.operations.customers import DETAILS, CustomerUpdate, customer_profile, update_customers
 from meter.operations.overview import overview
 from meter.operations.report import Tally, make_report
 from meter.operations.text import typed_amount
 from meter.pricing.money import plain
+from meter.terminal import counted
 from meter.web.asking import Answer, Ask
 from meter.web.console.chart import day_chart
 from meter.web.console.months import shown_month
 from meter.web.console.pages import Pages, redirect, render
-from meter.web.console.wording import count, link
+from meter.web.console.wording import link
 from meter.web.selection import Input
 
 ROWS: Final = 100
@@ -96,7 +96,7 @@ def customer_page(ask: Ask) -> Answer:
 
 
 def _back(ask: Ask, notice: str, changed: int = 0) -> Answer:
-    notice += f" {count(changed, 'call')} got a new verdict or price." if changed else ""
+    notice += f" {counted(changed, 'call')} got a new verdict or price." if changed else ""
     return redirect(link("/customer", name=ask.fields.get("name")), notice)
 
 
@@ -121,7 +121,7 @@ def add_key(ask: Ask) -> Answer:
     name, key = ask.fields.get("name", ""), ask.fields.get("key", "")
     if ask.fields.get("action") == "revoke":
         revoked = customers.revoke_keys(ask.ledger, key, name)[1]
-        return _back(ask, f"Revoked {count(revoked, 'key')}.")
+        return _back(ask, f"Revoked {counted(revoked, 'key')}.")
     return _back(ask, "The key is registered.", customers.add_key(ask.ledger, name, key))
 
 
@@ -130,7 +130,7 @@ def add_token(ask: Ask) -> Answer:
     name = ask.fields.get("name", "")
     if ask.fields.get("action") == "revoke":
         revoked = customer_tokens.revoke_tokens(ask.ledger, name)
-        return _back(ask, f"Revoked {count(revoked, 'token')}.")
+        return _back(ask, f"Revoked {counted(revoked, 'token')}.")
     return _customer_page(ask, customer_tokens.add_token(ask.ledger, name))
 
 

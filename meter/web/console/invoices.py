@@ -10,10 +10,11 @@ from meter.operations.export.stripe_state import export_states
 from meter.operations.overview import doubts
 from meter.operations.typesetting import period_name
 from meter.pricing.money import ZERO, exact
+from meter.terminal import counted
 from meter.web.asking import Answer, Ask
 from meter.web.console.months import shown_month
 from meter.web.console.pages import Pages, redirect, render
-from meter.web.console.wording import count, link
+from meter.web.console.wording import link
 
 pages = Pages()
 
@@ -50,7 +51,9 @@ def close_month(ask: Ask) -> Answer:
         month = shown_month(snapshot, ask)
     closed = invoicing.close_month(ask.ledger, month.number, allow_held="allow_held" in ask.fields)
     state = "was closed already" if closed.already else "is closed"
-    notice = f"{period_name(month.period)} {state}, with {count(len(closed.invoices), 'invoice')}."
+    notice = (
+        f"{period_name(month.period)} {state}, with {counted(len(closed.invoices), 'invoice')}."
+    )
     return redirect(link("/invoices", period=month.period), notice)
 
 

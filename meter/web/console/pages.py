@@ -11,7 +11,7 @@ from aiohttp import web
 from meter.errors import MeterError, Unavailable
 from meter.ledger.database import Transaction
 from meter.operations.typesetting import html_templates, period_name
-from meter.terminal import printable
+from meter.terminal import counted, printable
 from meter.web.access import Access
 from meter.web.asking import Answer, Ask, Route
 from meter.web.assets import asset_url
@@ -74,7 +74,7 @@ def _templates() -> "Environment":
         figure=wording.figure,
         finest=wording.finest,
         percent=wording.percent,
-        counted=wording.count,
+        counted=counted,
         period_name=period_name,
         local_time=wording.local_time,
         words=wording.words,

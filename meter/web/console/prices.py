@@ -9,6 +9,7 @@ from typing import Any, Final
 import msgspec
 
 from meter.billing.instants import now
+from meter.billing.versions import Timeline
 from meter.errors import Conflict, MeterError
 from meter.ledger.database import Transaction
 from meter.operations import book_drafts
@@ -240,7 +241,9 @@ def history_page(ask: Ask) -> Answer:
         versions = history(snapshot)[: ask.read(VersionQuery).version][::-1]
         for version in versions[:HISTORY_ROWS]:
             number = version["version"]
-            before = timeline.book(number - 1) if number > 1 else None
+            starts_at = timeline.published[number - 1].starts_at
+            replaced = Timeline(timeline.published[: number - 1]).in_force(starts_at)
+            before = replaced.book if replaced else None
             version["changes"] = changes_between(before, timeline.book(number))
         older = versions[HISTORY_ROWS]["version"] if len(versions) > HISTORY_ROWS else None
         values = _standing(ask, snapshot) | {"versions": versions[:HISTORY_ROWS], "older": older}

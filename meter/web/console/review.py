@@ -11,10 +11,11 @@ from meter.errors import MeterError
 from meter.operations.customers import add_key
 from meter.operations.review import held_groups
 from meter.operations.text import note_text
+from meter.terminal import counted
 from meter.web.asking import Answer, Ask
 from meter.web.console.pages import Pages, redirect, render
 from meter.web.console.prices import price_field
-from meter.web.console.wording import count, link
+from meter.web.console.wording import link
 from meter.web.deciding import Decide, decide
 from meter.web.selection import CallFilters
 
@@ -70,10 +71,10 @@ def decide_calls(ask: Ask) -> Answer:
     note_text(ask.fields.get("note", ""))
     asked = msgspec.structs.replace(ask.read(Decide), call_ids=[call_id] if call_id else [])
     if action == "bill":
-        said = f"Billed {count(decide(ask, 'bill', asked), 'call')}."
+        said = f"Billed {counted(decide(ask, 'bill', asked), 'call')}."
     elif action == "waive":
         asked = msgspec.structs.replace(asked, bill_to=None, amount=None)
-        said = f"Waived {count(decide(ask, 'waive', asked), 'call')}."
+        said = f"Waived {counted(decide(ask, 'waive', asked), 'call')}."
     else:
         raise MeterError("action: is either bill or waive")
     return redirect(link("/call", id=call_id) if call_id else "/review", said)
@@ -83,4 +84,6 @@ def decide_calls(ask: Ask) -> Answer:
 def register_key(ask: Ask) -> Answer:
     name = ask.fields.get("name", "")
     changed = add_key(ask.ledger, name, ask.fields.get("key", ""))
-    return redirect("/review", f"The key belongs to {name}. That settled {count(changed, 'call')}.")
+    return redirect(
+        "/review", f"The key belongs to {name}. That settled {counted(changed, 'call')}."
+    )

@@ -31,10 +31,6 @@ def percent(part: str, whole: str) -> int:
     return int(100 * Fraction(part) / Fraction(whole)) if Decimal(whole) else 100
 
 
-def count(number: int, noun: str = "") -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
-
-
 def local_time(instant: str, timezone: str) -> str:
     return f"{to_datetime(read_instant(instant)).astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M:%S}"
 

@@ -1,0 +1,13 @@
+from meter.operations.book_drafts import publish_draft, read_draft
+from meter.operations.publishing import publish, read_book_file
+
+BOOK = 'currency = "USD"\ndefault = "1"\n'
+
+
+def test_a_future_price_stays_out_of_the_watched_file(tmp_path, sqlite_desk):
+    path = tmp_path / "prices.toml"
+    path.write_text(BOOK)
+    publish(sqlite_desk.ledger, read_book_file(path))
+    dearer = read_draft(BOOK.replace("1", "5"))
+    assert not publish_draft(sqlite_desk.ledger, dearer, "2199-01-01", 1, path)["file"]["written"]
+    assert path.read_text() == BOOK
