@@ -78,7 +78,8 @@ class Simulation:
 
     @property
     def adjustment_note(self) -> str:
-        return f"This includes {counted(self.adjusted, 'call')} in closed months, for the next invoices to adjust."
+        calls = counted(self.adjusted, "call")
+        return f"This includes {calls} in closed months, for the next invoices to adjust."
 
     def as_json(self) -> dict[str, Any]:
         actual, simulated = self.actual, self.simulated

@@ -73,7 +73,7 @@ def diff_versions(ask: Ask, query: DiffQuery) -> Any:
 
 @endpoints.add("POST", "/v1/prices/preview", Access.ADMIN, shapes.Preview)
 def preview_book(ask: Ask, draft: Draft) -> Any:
-    """What a draft changes, and what publishing it would do, and what last month would have cost."""
+    """What a draft changes, what publishing would do, and what last month would have cost."""
     with ask.ledger.read() as snapshot:
         return book_drafts.preview_draft(snapshot, _read(snapshot, draft), draft.effective)
 
