@@ -7,8 +7,11 @@ from typing import Final
 
 from meter.billing.observation import Observed
 
-# A few megabytes, and about a second of work. Past this, callers are told to come back.
+# Rows: a few megabytes, and about two seconds of work. Past this, callers are told to come back.
 MAX_QUEUE: Final = 20_000
+# A group this large is worth a commit. It lines up behind the one in progress, so that the
+# writer goes straight on to it without waiting for the event loop.
+_WORTH_A_COMMIT: Final = 48
 
 logger = logging.getLogger(__name__)
 
@@ -19,38 +22,46 @@ class GroupCommit:
         self._store = store
         self._loop = asyncio.get_running_loop()
         self._group: list[Observed] = []
+        self._rows = 0
         self._done: asyncio.Future[bool] = self._loop.create_future()
-        self._writing: asyncio.Task[None] | None = None
+        self._writing: set[asyncio.Task[None]] = set()
 
     def __len__(self) -> int:
-        return len(self._group)
+        return self._rows
 
     def submit(self, observations: Sequence[Observed]) -> "asyncio.Future[bool]":
         """The future is shared by the whole group: await it, but never cancel it."""
-        if len(self._group) >= MAX_QUEUE:
-            refused: asyncio.Future[bool] = self._loop.create_future()
-            refused.set_result(False)
-            return refused
+        if not observations or self._rows >= MAX_QUEUE:
+            settled: asyncio.Future[bool] = self._loop.create_future()
+            settled.set_result(not observations)
+            return settled
         self._group += observations
-        if self._writing is None:
-            self._writing = self._loop.create_task(self._write())
-        return self._done
+        self._rows += sum([observation.rows for _, observation in observations])
+        done = self._done
+        self._start_if_due()
+        return done
 
     async def flush(self) -> None:
-        if self._writing is not None:
-            await self._writing
+        while self._writing:
+            await asyncio.wait(self._writing)
 
-    async def _write(self) -> None:
-        while True:
-            group, done = self._group, self._done
-            self._group, self._done = [], self._loop.create_future()
-            try:
-                stored = await self._store(group)
-            except Exception:
-                logger.exception("A group of %d could not be stored", len(group))
-                stored = False
-            if not done.done():
-                done.set_result(stored)
-            if not self._group:
-                self._writing = None
-                return
+    def _start_if_due(self) -> None:
+        allowed = 2 if self._rows >= _WORTH_A_COMMIT else 1
+        if self._group and len(self._writing) < allowed:
+            task = self._loop.create_task(self._write(self._group, self._done))
+            self._group, self._rows, self._done = [], 0, self._loop.create_future()
+            self._writing.add(task)
+            task.add_done_callback(self._finished)
+
+    def _finished(self, task: "asyncio.Task[None]") -> None:
+        self._writing.discard(task)
+        self._start_if_due()
+
+    async def _write(self, group: list[Observed], done: "asyncio.Future[bool]") -> None:
+        try:
+            stored = await self._store(group)
+        except Exception:
+            logger.exception("A group of %d could not be stored", len(group))
+            stored = False
+        if not done.done():
+            done.set_result(stored)

@@ -46,7 +46,7 @@ class Metrics:
             buckets=_COMMIT_BUCKETS,
             registry=self.registry,
         )
-        self.queue = self.gauge("meter_queue_length", "Observations that wait for a commit.")
+        self.queue = self.gauge("meter_queue_length", "Calls that wait for a commit.")
         self.spool_bytes = self.gauge("meter_spool_bytes", "Bytes in the spool that wait to drain.")
         self.set_aside = self.gauge(
             "meter_spool_set_aside_files", "Files of damaged spool records."

@@ -64,8 +64,9 @@ class Store:
         return not self.failing
 
     def divert(self, cause: str) -> None:
+        if not self.diverted:
+            logger.warning("The database is away, so calls go to %s: %s", self.spool.folder, cause)
         self.diverted = True
-        logger.warning("The database is away, so calls go to %s: %s", self.spool.folder, cause)
 
     def _commit(self, group: Sequence[Observed]) -> None:
         started = time.monotonic()

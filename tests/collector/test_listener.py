@@ -5,10 +5,12 @@ import socket
 from contextlib import asynccontextmanager
 
 from meter.billing.hashing import Hasher
+from meter.billing.observation import Observation
 from meter.billing.observer import Observer, ObserverSettings
 from meter.collector import group_commit, listener, tap
 from meter.collector.group_commit import GroupCommit
 
+SEEN = Observation(0, (), ())
 HEAD = b"POST / HTTP/1.1\r\nHost: x\r\n"
 
 
@@ -80,13 +82,13 @@ async def test_calls_that_arrive_during_a_commit_share_the_next(monkeypatch):
     groups, release = [], asyncio.Event()
 
     async def store(group):
-        groups.append(group)
+        groups.append([name for name, _ in group])
         return await release.wait()
 
     queue = GroupCommit(store)
-    first = queue.submit(["a"])
+    first = queue.submit([("a", SEEN)])
     await asyncio.sleep(0)
-    later = [queue.submit([name]) for name in "bcde"]
+    later = [queue.submit([(name, SEEN)]) for name in "bcde"]
     assert not first.done()
     release.set()
     assert await asyncio.gather(first, *later) == [True, True, True, True, False]

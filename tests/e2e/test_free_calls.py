@@ -8,6 +8,7 @@ import pytest
 from mcp.server.streamable_http import EventMessage, EventStore
 
 from meter.protocol import MAX_BODY
+from tests.daemon import eventually
 from tests.e2e.ledger import assert_soon, verdicts
 from tests.e2e.recorded import ACME, through_njs
 from tests.proxies.rig import call_body, post, proxy, stand_in_server
@@ -143,15 +144,18 @@ def test_a_dropped_and_resumed_stream_is_held(daemon):
     def read_until(connection, marker):
         return next(line for line in connection.getresponse() if marker in line)
 
-    with through_njs(daemon, event_store=Events()) as (front, shop):
+    events = Events()
+    with through_njs(daemon, event_store=events) as (front, shop):
         session = {**open_session(front.port), **ACME}
         with closing(http.client.HTTPConnection("127.0.0.1", front.port, timeout=30)) as dropped:
             dropped.request("POST", "/mcp", call_body("slow", _meta={"progressToken": 1}), session)
             event_id = read_until(dropped, b"id: ").removeprefix(b"id: ").strip()
         front.records(3)
+        # The SDK loses a result that it sends while a stream is being resumed.
+        shop.go_on.set()
+        eventually(lambda: "private outcome" in str(events.events))
         with closing(http.client.HTTPConnection("127.0.0.1", front.port, timeout=30)) as resumed:
             resumed.request("GET", "/mcp", None, {**session, "Last-Event-Id": event_id})
-            shop.go_on.set()
             assert b"private outcome" in read_until(resumed, b'"result"')
         daemon.run("import", front.log)
     assert_soon(lambda: verdicts(daemon), {("slow", "held", "interrupted"): 1})
