@@ -16,6 +16,7 @@ MAX_CONNECTIONS: Final = 4096
 # For an idle connection, or one whose headers never end. Longer than proxies keep theirs.
 IDLE_SECONDS: Final = 75
 STOP_SECONDS: Final = 3
+_STOP_POLL_SECONDS: Final = 0.01
 _HANG_UP_SECONDS: Final = 0.5
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
@@ -24,11 +25,18 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 class _Connection(web.RequestHandler):
     _head_bytes = 0
 
+    @property
+    def _waiting(self) -> bool:
+        return self._waiter is not None and not self._waiter.done()
+
+    @property
+    def idle(self) -> bool:
+        return self._waiting and not self._head_bytes
+
     def data_received(self, data: bytes) -> None:
         """aiohttp limits each header and their number, but not their sum."""
         super().data_received(data)
-        still_waiting = self._waiter is not None and not self._waiter.done()
-        self._head_bytes = self._head_bytes + len(data) if still_waiting else 0
+        self._head_bytes = self._head_bytes + len(data) if self._waiting else 0
         if self._head_bytes > MAX_HEAD_BYTES:
             self.force_close()
 
@@ -48,6 +56,8 @@ class Listener(web.Server):
 
     def __init__(self, handler: Handler, on_refused: Callable[[], None] = lambda: None) -> None:
         super().__init__(handler)
+        # Tells the handler to end each connection with its answer.
+        self.stopping = False
         self._on_refused = on_refused
         self._server: asyncio.Server | None = None
 
@@ -76,5 +86,12 @@ class Listener(web.Server):
         """Takes no more connections, and lets the requests in progress finish."""
         if self._server is not None:
             self._server.close()
-        self.pre_shutdown()
-        await self.shutdown(STOP_SECONDS)
+        self.stopping = True
+        # aiohttp's own shutdown ignores further bytes, which would cut short a body on its way.
+        deadline = self._loop.time() + STOP_SECONDS
+        while self.connections and self._loop.time() < deadline:
+            for connection in self.connections:
+                if isinstance(connection, _Connection) and connection.idle:
+                    connection.force_close()
+            await asyncio.sleep(_STOP_POLL_SECONDS)
+        await self.shutdown(_HANG_UP_SECONDS)

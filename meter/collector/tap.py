@@ -95,6 +95,8 @@ class Tap:
         else:
             self._outcomes["unavailable"] += 1
             response = web.Response(status=503, headers={"Retry-After": "1"})
+        if self.listener.stopping:
+            response.force_close()
         return response
 
     async def _read_slowly(self, request: web.BaseRequest) -> Request:

@@ -33,6 +33,7 @@ async def tapped():
     bound = socket.create_server(("127.0.0.1", 0))
     address = bound.getsockname()
     await served.listener.start(bound)
+    send.listener, send.writers = served.listener, writers
     yield send, stored
     for writer in writers:
         writer.close()
@@ -75,6 +76,18 @@ async def test_bodies_in_flight_are_bounded_together(monkeypatch):
             in await (await send(HEAD + b"Content-Length: 99\r\n\r\n" + b" " * 50)).readline()
         )
         assert "too many large bodies" in stored[0].detail
+
+
+async def test_a_stop_lets_a_body_finish_arriving():
+    body = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
+    async with tapped() as (send, stored):
+        head = b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(body)
+        await (await send(HEAD + head)).readline()
+        stopping = asyncio.create_task(send.listener.stop())
+        await asyncio.sleep(0.02)
+        send.writers[0].write(body)
+        await stopping
+        assert [message.method for message in stored] == ["ping"]
 
 
 async def test_calls_that_arrive_during_a_commit_share_the_next(monkeypatch):
