@@ -47,7 +47,8 @@ def update_customers(
     ledger: Ledger, updates: Sequence[CustomerUpdate], progress: Progress = no_progress
 ) -> int:
     """All or none. Returns how many calls changed their verdict or price."""
-    _refuse_lookalikes(ledger, [update.name for update in updates])
+    # A file's reader notes such names itself.
+    _refuse_lookalikes(ledger, [update.name for update in updates if not update.place])
     with ledger.write() as transaction:
         problems, replanned, rebudgeted = [], set[str](), False
         for update in updates:

@@ -30,11 +30,15 @@ def no_progress(_: int) -> None:
 class Pacer:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        # How many exchanges the next transaction should take.
-        self.chunk = POLITE_CHUNK
+        self._chunk = POLITE_CHUNK
         self._writes: int | None = None
         self._others = 0
         self._window_start = time.monotonic()
+
+    @property
+    def chunk(self) -> int:
+        """How many exchanges the next transaction should take."""
+        return self._chunk
 
     def split(self, waiting: list[Observed]) -> tuple[list[Observed], list[Observed]]:
         """What the next transaction should take, and the rest."""
@@ -52,7 +56,7 @@ class Pacer:
             self._writes = transaction.state.writes
         finished = time.monotonic()
         if (elapsed := finished - self._window_start) >= _WINDOW_SECONDS:
-            self.chunk = self._next_chunk(self._others / elapsed)
+            self._chunk = self._next_chunk(self._others / elapsed)
             self._others, self._window_start = 0, finished
         # Waiters on SQLite poll, so even an idle ledger gets a gap for them to find.
         time.sleep(min(finished - started, 0.05) if self.chunk == POLITE_CHUNK else 0.001)

@@ -92,10 +92,15 @@ class Trial:
         with self.desk.ledger.read() as snapshot:
             instant = snapshot.terms.calendar.read_moment(start.isoformat(), "effective")
             foreseen = impact(snapshot, book_text(text).book, instant).as_json()["total"]
-        before = tally(self.between(self.model, self.open_from))[-1]
+        # It reaches back to the first closed month, if any, with calls that wait for a price.
+        firsts = {self.model.midnight(day.replace(day=1)) for day in self.history.days}
+        starts = [*sorted(first for first in firsts if first < self.open_from), self.open_from]
+        before = [tally(self.between(self.model, first))[-1] for first in starts]
         self.publish(text, start)
-        after = tally(self.between(self.model, self.open_from))[-1]
-        assert (Fraction(foreseen["actual"]), Fraction(foreseen["simulated"])) == (before, after)
+        after = [tally(self.between(self.model, first))[-1] for first in starts]
+        figures = Fraction(foreseen["actual"]), Fraction(foreseen["simulated"])
+        assert figures in zip(before, after, strict=True)
+        assert Fraction(foreseen["difference"]) == after[0] - before[0]
 
     def replan(self):
         customer, plan = self.rng.choice(CUSTOMERS), self.rng.choice([*PLANS, *PLANS, None])
