@@ -16,7 +16,7 @@ from meter.collector.current import CurrentObserver
 from meter.ledger.coverage import LogProgress, find_log, save_log
 from meter.ledger.database import Ledger, Transaction
 from meter.ledger.writer import Written, record
-from meter.operations.pacing import Pacer
+from meter.operations.pacing import FULL_CHUNK, Pacer
 
 # Below this, starting a second process takes longer than it saves.
 SHARED_FROM_BYTES: Final = 8 << 20
@@ -44,7 +44,7 @@ class Importer:
         self._current = current
         self._on_rejected = on_rejected
         self._on_written = on_written
-        self._pacer = Pacer(ledger)
+        self._pacer = Pacer(ledger, FULL_CHUNK)
 
     def observer(self) -> Observer:
         return self._current.refresh(self.ledger)

@@ -90,7 +90,7 @@ def make_engine(url: URL, *, writing: bool) -> Engine:
         raise MeterError(
             "PostgreSQL needs the postgres extra: in meter's folder, run pip install '.[postgres]'"
         ) from None
-    event.listen(engine, "connect", _prepare_postgres)
+    event.listen(engine, "connect", lambda connection, _: _prepare_postgres(connection, writing))
     return engine
 
 
@@ -104,7 +104,10 @@ def _prepare_sqlite(connection: Any, cache: str) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _prepare_postgres(connection: Any, _record: object) -> None:
+def _prepare_postgres(connection: Any, writing: bool) -> None:
+    if writing:
+        # Else a plan made while the ledger was small scans all calls, until the next ANALYZE.
+        connection.execute("SET enable_seqscan = off")
     connection.execute(
         f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s';"
         f"SET idle_in_transaction_session_timeout = '{IDLE_WRITER_SECONDS}s';"

@@ -28,7 +28,9 @@ def no_progress(_: int) -> None:
 
 
 class Pacer:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, most: int = SHARED_CHUNK) -> None:
+        """Only new calls gain enough from a `most` of FULL_CHUNK to be worth the longer wait."""
+        self._most = most
         self._ledger = ledger
         self._chunk = POLITE_CHUNK
         self._writes: int | None = None
@@ -59,11 +61,11 @@ class Pacer:
             self._chunk = self._next_chunk(self._others / elapsed)
             self._others, self._window_start = 0, finished
         # Waiters on SQLite poll, so even an idle ledger gets a gap for them to find.
-        time.sleep(min(finished - started, 0.05) if self.chunk == POLITE_CHUNK else 0.001)
+        time.sleep(min(finished - started, 0.05) if self.chunk == POLITE_CHUNK else 0.002)
 
     def _next_chunk(self, others_per_second: float) -> int:
         if not others_per_second:
-            return FULL_CHUNK
+            return self._most
         # A long chunk keeps others from committing, so any commit during one counts as busy.
         busy = others_per_second > BUSY_COMMITS or self.chunk == FULL_CHUNK
         return POLITE_CHUNK if busy else SHARED_CHUNK
